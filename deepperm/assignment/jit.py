@@ -1,0 +1,39 @@
+"""Compiling numba kernels, and sharing a batch out over threads."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import numba
+import torch
+
+WORK_PER_THREAD = 4_000_000  # multiply-adds that repay starting a thread
+
+
+def kernel(function: Callable[..., Any], reorder: bool = False) -> Callable[..., Any]:
+    """Compile on first use, and keep the result on disk if any cache folder is writable."""
+    fastmath = {"reassoc", "contract", "nsz"} if reorder else False
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be reordered, so that they vectorise."""
+    return kernel(function, reorder=True)
+
+
+def run_batch(function: Callable[..., bool], items: int, work: int, *arguments: Any) -> bool:
+    """Call `function(start, stop, *arguments)` on slices of a batch, and say whether all succeeded.
+
+    The threads last for one call. numba's own pools don't survive the fork of a loader worker.
+    """
+    threads = 1 if work < 2 * WORK_PER_THREAD else min(torch.get_num_threads(), items, work // WORK_PER_THREAD)
+    if threads == 1:
+        return function(0, items, *arguments)
+    edges = [items * thread // threads for thread in range(threads + 1)]
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(function, *edges[thread : thread + 2], *arguments) for thread in range(1, threads)]
+        return all([function(0, edges[1], *arguments), *(other.result() for other in others)])

@@ -1,0 +1,92 @@
+"""Sinkhorn in plain PyTorch: the definition that the kernels follow, and the path for other devices.
+
+Everything here takes a balanced problem: logits (batch, n, m) and the masses of their lines.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from deepperm.assignment.problem import Masses
+
+
+def to_logits(scores: Tensor, temperature: float) -> Tensor:
+    """Divide by the temperature, after a shift of each row that keeps large scores exact."""
+    logits = (scores - _peak(scores.detach(), 2)) / temperature
+    return logits.clamp(min=torch.finfo(scores.dtype).min / 4).where(scores != -torch.inf, scores.detach())
+
+
+def iterate(logits: Tensor, masses: Masses, iterations: int) -> Tensor:
+    """Normalise rows, then columns, `iterations` times. Returns the logarithm of the plan."""
+    shift = _peak(logits.detach(), 1)
+    return _Unrolled.apply(logits - shift, shift, *_log_masses(masses), iterations)
+
+
+def converge(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
+    """Normalise until every sum is within `tolerance`, or `limit` times. Not differentiable."""
+    log_rows, log_columns = _log_masses(masses)
+    for step in range(limit):
+        row_error = _log_sum(logits, 2) - log_rows
+        # Each look at the error waits for the device.
+        if step % 8 == 1 and row_error.expm1().abs().amax(2).where(masses.rows > 0, 0).max() <= tolerance:
+            break
+        logits = logits - row_error
+        logits = logits - _log_sum(logits, 1) + log_columns
+    return logits
+
+
+def fixed_point_gradient(log_plan: Tensor, grad: Tensor) -> Tensor:
+    """Carry the gradient of a converged log plan back to its logits, by the implicit function theorem.
+
+    The result is grad - plan * (x + y), where the row terms x and column terms y make its lines
+    sum to zero. Eliminating y leaves a graph Laplacian over the rows.
+    """
+    if log_plan.shape[1] > log_plan.shape[2]:
+        return fixed_point_gradient(log_plan.mT, grad.mT).mT
+    plan, weights = log_plan.double().exp(), grad.double()
+    shares = plan / plan.sum(1, keepdim=True).clamp(min=1e-300)
+    links = shares @ plan.mT
+    links.diagonal(dim1=1, dim2=2).zero_()
+    laplacian = torch.diag_embed(links.sum(2) + 1e-10) - links  # the ridge ties down parts that have come loose
+    column_totals = weights.sum(1, keepdim=True)
+    x = torch.linalg.solve(laplacian, weights.sum(2, keepdim=True) - shares @ column_totals.mT)
+    return (weights - plan * x - shares * (column_totals - x.mT @ plan)).to(grad.dtype)
+
+
+class _Unrolled(torch.autograd.Function):
+    """The iteration on row and column potentials, which are all that backward keeps of each step."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, g: Tensor, log_rows: Tensor, log_columns: Tensor, iterations: int) -> Tensor:
+        potentials = [g]
+        for _ in range(iterations):
+            f = log_rows - _log_sum(logits + g, 2)
+            g = log_columns - _log_sum(logits + f, 1)
+            potentials += [f, g]
+        ctx.save_for_backward(logits, log_rows, log_columns, *potentials)
+        return logits + f + g
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        logits, log_rows, log_columns, *potentials = ctx.saved_tensors
+        grad = grad.masked_fill(logits.isneginf(), 0)
+        for step in range(len(potentials) - 1, 0, -1):
+            dim, log_mass = (2, log_rows) if step % 2 else (1, log_columns)
+            shares = (logits + (potentials[step] - log_mass) + potentials[step - 1]).exp()
+            grad = grad - shares * grad.sum(dim, keepdim=True)
+        return grad, None, None, None, None
+
+
+def _peak(values: Tensor, dim: int) -> Tensor:
+    return values.amax(dim, keepdim=True).nan_to_num(nan=torch.nan, neginf=0.0)
+
+
+def _log_sum(logits: Tensor, dim: int) -> Tensor:
+    return logits.logsumexp(dim, keepdim=True).nan_to_num(nan=torch.nan, neginf=0.0)
+
+
+def _log_masses(masses: Masses) -> tuple[Tensor, Tensor]:
+    # A line without mass is all -inf and stays so, whatever is added to it.
+    return masses.rows.clamp(min=1).log()[:, :, None], masses.columns.clamp(min=1).log()[:, None, :]

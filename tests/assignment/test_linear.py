@@ -1,0 +1,65 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
+
+from deepperm import linear_assignment
+from deepperm.assignment import permutation_matrix
+
+
+@given(
+    seed=st.integers(0, 999),
+    n=st.integers(1, 12),
+    m=st.integers(1, 12),
+    levels=st.sampled_from([1, 3, 200]),
+    dtype=st.sampled_from([torch.bfloat16, torch.float32, torch.float64]),
+)
+def test_matches_scipy(seed, n, m, levels, dtype):
+    scores = torch.randint(levels, (2, 3, m, n), generator=torch.Generator().manual_seed(seed)).to(dtype)
+    scores = scores.requires_grad_().mT
+    result = linear_assignment(scores)
+    assert result.dtype == torch.int64
+    for item, columns in zip(scores.detach().flatten(0, 1).double(), result.flatten(0, 1), strict=True):
+        matrix = permutation_matrix(columns, m)
+        assert matrix.sum() == min(n, m)
+        assert matrix.sum(0).max() == 1
+        assert (matrix * item).sum() == item[linear_sum_assignment(item, maximize=True)].sum()
+
+
+def test_a_row_left_over():
+    columns = linear_assignment(torch.tensor([[2, 6, 3], [5, 8, 7], [1, 4, 3], [1, 6, 2]]))
+    assert columns.tolist() == [0, 2, -1, 1]
+    assert permutation_matrix(columns, 3)[2].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 3), (2, 0, 3), (2, 3, 0)])
+def test_empty(shape):
+    assert torch.equal(linear_assignment(torch.zeros(shape)), torch.full(shape[:2], -1))
+
+
+def test_float64_is_not_narrowed():
+    assert linear_assignment(1 - 1e-12 * torch.eye(2, dtype=torch.float64)).tolist() == [1, 0]
+
+
+def test_forbidden_pairs_are_avoided():
+    assert linear_assignment(torch.tensor([[9.0, 0], [0, -math.inf]])).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("width", [3, 4])
+@pytest.mark.parametrize(("value", "reason"), [(math.nan, "NaN"), (math.inf, "inf"), (-math.inf, "no matching")])
+def test_bad_items_are_named(width, value, reason):
+    scores = torch.zeros(2, 3, 3, width)
+    scores[1, 2, :2, 1:] = value
+    with pytest.raises(ValueError, match=rf"item \(1, 2\) .*{reason}"):
+        linear_assignment(scores)
+
+
+def test_the_convention_on_a_cycle():
+    ordered, shuffled = torch.tensor([10.0, 20, 30]), torch.tensor([20.0, 30, 10])
+    matrix = permutation_matrix(linear_assignment(-(shuffled[:, None] - ordered).abs()))
+    assert matrix.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
+    assert torch.equal(matrix @ ordered, shuffled)
+    assert torch.equal(matrix.T @ shuffled, ordered)
