@@ -2,9 +2,12 @@
 
 from deepperm.assignment.layer import Sinkhorn
 from deepperm.assignment.linear import linear_assignment, permutation_matrix
+from deepperm.assignment.quadratic import PartProblem, Solution, Solver
 from deepperm.assignment.soft import ConvergenceWarning, log_sinkhorn, sinkhorn, sinkhorn_residual
+from deepperm.assignment.solvers import GFB, IPFP, ISA, Hungarian
 
 __all__ = [
+    "GFB", "IPFP", "ISA", "Hungarian", "PartProblem", "Solution", "Solver",
     "ConvergenceWarning",
     "Sinkhorn",
     "linear_assignment",

@@ -1,0 +1,6 @@
+defaults:
+  - loading
+
+_target_: deepperm.data.ClassFolders
+root: null
+test: 0.2 # the share that is set aside if there is no test folder

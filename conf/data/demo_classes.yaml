@@ -1,0 +1,4 @@
+defaults:
+  - loading
+
+_target_: deepperm.data.DemoClasses

@@ -1,0 +1,4 @@
+defaults:
+  - jigsaw
+
+_target_: deepperm.data.DemoJigsaw

@@ -1,0 +1,5 @@
+defaults:
+  - loading
+
+_target_: deepperm.data.MIT67
+root: null

@@ -1,0 +1,9 @@
+defaults:
+  - loading
+
+root: null
+year: null
+train: null # the lists: by default trainval and test in 2007, train and val in 2012
+test: null
+size: 224
+flip: true

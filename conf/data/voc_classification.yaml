@@ -1,0 +1,4 @@
+defaults:
+  - voc
+
+_target_: deepperm.data.VOCClassification

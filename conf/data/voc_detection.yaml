@@ -1,0 +1,6 @@
+defaults:
+  - voc
+
+_target_: deepperm.data.VOCDetection
+size: 320
+batch_size: 4

@@ -1,0 +1,5 @@
+defaults:
+  - loading
+
+_target_: deepperm.data.Willow
+root: null

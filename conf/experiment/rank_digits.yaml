@@ -1,0 +1,16 @@
+# @package _global_
+# Sorts three-digit numbers made of scikit-learn's digits. Needs no download.
+defaults:
+  - override /data: digits
+  - override /model/head: score
+
+backbone:
+  widths: [32, 32, 64, 64]
+  strides: [1, 2, 1, 2]
+  grid: [1, "${data.digits}"]
+data:
+  batches_per_epoch: 100
+optimizer:
+  lr: 0.01
+trainer:
+  max_epochs: 6

@@ -1,0 +1,16 @@
+# @package _global_
+# PASCAL VOC classification, starting from `pretrained`.
+defaults:
+  - override /data: voc_classification
+  - override /model: classification
+  - override /backbone: stored
+
+pretrained: imagenet
+model:
+  schedule:
+    backbone_scale: 0.5
+optimizer:
+  lr: 0.001
+trainer:
+  max_epochs: 30
+  check_val_every_n_epoch: 5

@@ -1,0 +1,5 @@
+defaults:
+  - tool
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/help: command

@@ -1,0 +1,7 @@
+_target_: deepperm.app.tracking.WandB
+project: deepperm
+entity: null
+group: null # a sweep's jobs get the name of its folder
+tags: []
+offline: false
+log_model: false

@@ -1,0 +1,6 @@
+defaults:
+  - trained
+
+_target_: deepperm.tasks.Detector
+proposals: 128
+threshold: 0.5

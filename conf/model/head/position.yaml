@@ -1,0 +1,3 @@
+_target_: deepperm.nn.PositionHead
+_partial_: true
+layers: 0

@@ -1,0 +1,6 @@
+defaults:
+  - trained
+  - head: attention
+  - loss: sinkhorn
+
+_target_: deepperm.tasks.Jigsaw

@@ -1,0 +1,6 @@
+defaults:
+  - trained
+  - head: position
+  - loss: sinkhorn
+
+_target_: deepperm.tasks.Ranker

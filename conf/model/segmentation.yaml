@@ -1,0 +1,4 @@
+defaults:
+  - trained
+
+_target_: deepperm.tasks.Segmenter

@@ -1,0 +1,7 @@
+# What every model that learns by gradient steps has.
+backbone: ${backbone}
+schedule:
+  _target_: deepperm.tasks.Schedule
+  optimizer: ${optimizer}
+  backbone_scale: 1.0 # the backbone's share of optimizer.lr
+  warmup: 0.1

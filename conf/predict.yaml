@@ -1,0 +1,12 @@
+defaults:
+  - tool
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/help: command
+
+input: ??? # an image, or a folder of them
+batch_size: 32
+device: auto
+pictures: 100 # the most to write; masks are always written
+saliency: false # ranking: also draw where the model looks
+tiles: null # puzzles: is the folder one puzzle's tiles? Left out, it is if their number fits

@@ -1,0 +1,10 @@
+# What the commands without a run folder share.
+checkpoint: ??? # a run's model.ckpt
+output: ???
+trust: false # let the checkpoint name classes outside deepperm
+overwrite: false
+
+hydra:
+  run:
+    dir: .
+  output_subdir: null

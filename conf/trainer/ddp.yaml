@@ -1,0 +1,5 @@
+defaults:
+  - default
+
+accelerator: gpu
+devices: 2

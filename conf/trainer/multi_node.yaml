@@ -1,0 +1,6 @@
+defaults:
+  - default
+
+accelerator: gpu
+devices: 4
+num_nodes: 2

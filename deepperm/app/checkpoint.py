@@ -1,0 +1,89 @@
+"""The model file: its format, and loading one without running anything that it names."""
+
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from deepperm import assignment, data, nn, parts, tasks
+from deepperm.app import instances
+from deepperm.atomic import atomically
+
+FORMAT = 1
+BUILDING_BLOCKS = {
+    f"{package.__name__}.{name}"
+    for package in (assignment, data, nn, parts, tasks)
+    for name in package.__all__
+    if isinstance(getattr(package, name), type)
+} | {f"torch.optim.{name}" for name in torch.optim.__all__ if isinstance(getattr(torch.optim, name), type)}
+
+
+def header(config: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
+    """What, beside its `state_dict`, it takes to build a model again."""
+    return {"format": FORMAT, "config": {key: config[key] for key in ("name", "data", "model")}, "facts": facts}
+
+
+def save(contents: dict[str, Any], path: Path) -> None:
+    with atomically(path) as scratch:
+        torch.save(contents, scratch)
+
+
+def read(path: str | Path, trust: bool = False) -> dict[str, Any]:
+    """The contents of a model.ckpt or last.ckpt."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is no file: a checkpoint is a run's model.ckpt or last.ckpt")
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, EOFError, LookupError, OSError, RuntimeError, ValueError):
+        raise ValueError(f"{path} is damaged, or is not a deepperm checkpoint") from None
+    if not isinstance(stored, dict) or not {"format", "config", "facts", "state_dict"} <= stored.keys():
+        raise ValueError(f"{path} is not a deepperm checkpoint")
+    if stored["format"] != FORMAT:
+        raise ValueError(f"{path} has format {stored['format']}, and this deepperm reads {FORMAT}: upgrade deepperm")
+    if not trust and (foreign := next(_foreign(stored["config"]), None)):
+        raise ValueError(f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True")
+    return stored
+
+
+def restore(stored: dict[str, Any]) -> tasks.Task:
+    """The task with its weights, in evaluation mode."""
+    with torch.random.fork_rng(devices=[]):
+        task = instances.task(instances.offline(stored["config"]["model"]), stored["facts"])
+    load_weights(task, stored["state_dict"], "the checkpoint")
+    return task.eval()
+
+
+def load_weights(module: torch.nn.Module, weights: dict[str, Any], source: str) -> None:
+    """Load all of the weights and nothing else, or raise."""
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        first = str(error).splitlines()[1].strip()[:200]
+        raise ValueError(f"the weights of {source} don't fit this {type(module).__name__}: {first}") from None
+
+
+def load(path: str | Path, *, trust: bool = False, device: str | torch.device = "cpu") -> tasks.Task:
+    """A ready model, from that file alone.
+
+    Args:
+        trust: let the file name classes outside deepperm, such as your own backbone. They get imported and run.
+    """
+    return restore(read(path, trust)).to(device)
+
+
+def _foreign(node: Any, key: Any = None) -> Iterator[str]:
+    """Everything in a stored config that could import or fetch something."""
+    if isinstance(node, dict):
+        for name, value in node.items():
+            yield from _foreign(value, name)
+    elif key in ("_target_", "_args_"):
+        if key == "_args_" or str(node) not in BUILDING_BLOCKS:
+            yield str(node)
+    elif isinstance(node, list | tuple):
+        for value in node:
+            yield from _foreign(value)
+    elif isinstance(node, str) and ("${" in node or (key == "name" and ":" in node)):
+        yield node

@@ -1,0 +1,88 @@
+"""The four commands. Nothing heavy is imported until a job starts, so `--help` and mistakes are quick."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+
+from deepperm.app import errors, job, sweep
+from deepperm.app.placement import Placement
+
+PACKAGED = Path(__file__).resolve().parents[1] / "conf"
+CONF = PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[1] / "conf"
+PATHS = ("checkpoint", "data.labels", "data.root", "hydra.run.dir", "hydra.sweep.dir", "input", "output", "pretrained")
+
+
+def train() -> None:
+    """`deepperm-train`: fit, then test."""
+    with _command(), sweep.summarised():
+        _launch("train", job.train)
+
+
+def evaluate() -> None:
+    """`deepperm-eval`: test a stored model."""
+    with _command(), sweep.summarised():
+        _launch("eval", job.evaluate)
+
+
+def predict() -> None:
+    """`deepperm-predict`: answers and pictures for new images."""
+    with _command():
+        _launch("predict", job.predict)
+
+
+def export() -> None:
+    """`deepperm-export`: the backbone, for use without deepperm."""
+    with _command():
+        _launch("export", job.export)
+
+
+@contextmanager
+def _command() -> Iterator[None]:
+    """End a mistake in the settings or files with one line, and anything else with its traceback."""
+    verbose = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra would print the error itself
+    sys.path.append(str(Path.cwd()))  # for the user's own backbones
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if verbose or not errors.is_mistake(error):
+            raise
+        sys.exit(f"Error: {errors.one_line(error)}")
+
+
+def _launch(config: str, function: Callable[[Any], Any]) -> None:
+    arguments = sys.argv[1:]
+    many = bool({"-m", "--multirun"} & set(arguments)) or any(item.startswith("sweep=") for item in arguments)
+    placement = Placement.find()
+    if many and placement.processes > 1:
+        raise ValueError(f"start a sweep once, not on each rank of {placement.launcher}: see hydra/launcher=slurm")
+    arguments = [_quote_path(argument, many) for argument in arguments]
+    # argparse wants the overrides side by side.
+    first = next((k for k, item in enumerate(arguments) if "=" in item and not item.startswith("-")), len(arguments))
+    arguments.insert(first, f"hydra.job.name='{placement.run_name(arguments)}'")
+    sys.argv[1:] = arguments
+    OmegaConf.register_new_resolver("slurm_gpus", lambda kind, count: None if kind == "cpu" else count, replace=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\s*The version_base")  # Hydra 1.3 needs the argument, and 1.4 frowns on it
+        main = hydra.main(str(CONF), config, version_base="1.3")(function)
+    main()
+
+
+def _quote_path(argument: str, many: bool) -> str:
+    """Quote a path that holds spaces, commas or accents, which Hydra's grammar would trip over."""
+    key, _, value = argument.partition("=")
+    if key not in PATHS or re.fullmatch(r"null|['\"].*|.*\$\{.*", value):
+        return argument
+    paths = value.split(",") if many and not Path(value).exists() and key != "output" else [value]
+    return f"{key}=" + ",".join(QuotedString(str(Path(path).expanduser()), Quote.single).with_quotes() for path in paths)

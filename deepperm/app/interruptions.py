@@ -1,0 +1,102 @@
+"""Saving last.ckpt, and stopping cleanly at a time limit, a preemption or a cancel."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import distributed
+
+from deepperm.app import checkpoint
+from deepperm.app.processes import STOP_SIGNALS, STOPPED
+
+
+class Stop(SystemExit):
+    """The run has saved what there was to save, and ends on `signal`."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(STOPPED)
+        self.signal = number
+
+
+def ignore_stops(worker: int) -> None:
+    """SLURM signals the loader workers too, and they must serve the last batch."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+class Resumable(Callback):
+    """Saves after each epoch, every so many `minutes` and on a signal, always at the end of a step.
+
+    Each step seeds PyTorch from its own number, so there is no random state to save.
+    """
+
+    def __init__(self, path: Path, seed: int, minutes: float, rank: int) -> None:
+        self.path, self.seed, self.seconds, self.rank = path, seed, 60 * minutes, rank
+        self.header: dict[str, Any] = {}
+        self.received, self.training, self.saved_at = 0, False, time.monotonic()
+        self.group: Any = None
+
+    def on_signal(self, number: int, frame: Any) -> None:
+        self.received = self.received or number
+        # Outside the training steps there is nothing new to save. Only rank 0 acts, as it speaks to SLURM.
+        if not self.training and self.rank == 0:
+            self.training = True  # a second signal must not cut the first one's work short
+            raise Stop(number)
+
+    def save(self, trainer: Trainer) -> None:
+        if self.rank == 0:
+            checkpoint.save(trainer._checkpoint_connector.dump_checkpoint() | self.header, self.path)
+        self.saved_at = time.monotonic()
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.world_size > 1:
+            self.group = distributed.new_group(backend="gloo")  # agreeing on the GPUs would wait for them
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        signal.signal(signal.SIGTERM, self.on_signal)  # Lightning's own handler would stop without saving
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        self.training = True
+        key = [self.seed, trainer.global_step, batch_idx % trainer.accumulate_grad_batches, self.rank]
+        torch.manual_seed(np.random.SeedSequence(key).generate_state(1)[0])
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
+        last = trainer.is_last_batch or trainer.should_stop or trainer.global_step == trainer.max_steps
+        if (args[-1] + 1) % trainer.accumulate_grad_batches and not last:
+            return
+        votes = torch.tensor([self.received, time.monotonic() - self.saved_at > self.seconds], dtype=torch.int64)
+        if self.group is not None:
+            distributed.all_reduce(votes, distributed.ReduceOp.MAX, self.group)
+        received, due = votes.tolist()
+        if received or due or last:
+            self.save(trainer)
+        if received:
+            raise Stop(received)
+        if last:
+            self.training = False
+            if self.received:
+                self.on_signal(self.received, None)
+
+
+def leave(stop: Stop, rank: int, before: dict[int, Callable[..., Any] | Any]) -> NoReturn:
+    """End a stopped run in the way that brings it back after a time limit or preemption, but not after a cancel."""
+    job = os.environ.get("SLURM_JOB_ID") if "SLURM_PTY_PORT" not in os.environ else None
+    if rank == 0:
+        print(f"Stopped by {signal.Signals(stop.signal).name}. The run goes on from its last.ckpt.", flush=True)
+    if job is None:
+        raise stop
+    if stop.signal != signal.SIGTERM and rank == 0:
+        if callable(before[stop.signal]):
+            before[stop.signal](stop.signal, None)  # submitit's handler counts the requeues
+        subprocess.run(["scontrol", "requeue", job], check=True)
+    # A job that ends by itself counts as finished. SLURM requeues only one that it has to kill.
+    time.sleep(3600)
+    sys.exit(STOPPED)

@@ -1,0 +1,111 @@
+"""The quadratic assignment of a class's parts to the regions of its images (Sicre et al., 2016)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from deepperm.assignment.linear import linear_assignment
+from deepperm.assignment.products import inner_products
+
+
+@dataclass(frozen=True)
+class PartProblem:
+    """Maximise J(M) = ⟨M, MA - B⟩ over matchings M of shape (images, parts, regions).
+
+    In every image each part takes `capacity` regions, and a region serves at most one part.
+    With Z the whitened descriptors, A = Z Zᵀ / (images · capacity) and every row of B is Z · mean.
+    Neither is ever formed: all goes through the parts' centroids, of shape (parts, d).
+
+    Args:
+        descriptors: Z, (images, regions, d): the class's regions, whitened but not centred.
+        mean: (d,): the mean descriptor of all classes' regions, whitened alike.
+        capacity: κ, the number of regions that a part takes in an image.
+    """
+
+    descriptors: Tensor
+    mean: Tensor
+    capacity: int = 1
+
+    @property
+    def mass(self) -> int:
+        """The number of regions that each part takes in all."""
+        return len(self.descriptors) * self.capacity
+
+    def check(self, matching: Tensor) -> None:
+        """Refuse a matching of the wrong shape, or a problem without a feasible one."""
+        images, regions, _ = self.descriptors.shape
+        if matching.ndim != 3 or matching.shape[::2] != (images, regions):
+            raise ValueError(f"the matching must have shape ({images}, parts, {regions}), not {tuple(matching.shape)}")
+        if not 0 < matching.shape[1] * self.capacity <= regions:
+            raise ValueError(f"{matching.shape[1]} parts of capacity {self.capacity} don't fit in {regions} regions")
+
+    def centroids(self, matching: Tensor) -> Tensor:
+        """Each part's mean descriptor. Less `mean`, this is its LDA model."""
+        pairs = zip(matching, self.descriptors, strict=True)
+        if matching.is_cpu:
+            return torch.stack([inner_products(weights, image.T) for weights, image in pairs]).sum(0) / self.mass
+        return (matching @ self.descriptors).sum(0) / self.mass
+
+    def respond(self, models: Tensor) -> Tensor:
+        """The response of each model (parts, d) to each region, shaped like a matching."""
+        if not models.is_cpu:
+            return models @ self.descriptors.mT
+        responses = models.new_empty(len(self.descriptors), len(models), self.descriptors.shape[1])
+        for response, image in zip(responses, self.descriptors, strict=True):
+            response.copy_(inner_products(models, image))
+        return responses
+
+    def similarity(self, centroids: Tensor) -> Tensor:
+        """C(M) = MA - B."""
+        return self.respond(centroids - self.mean)
+
+    def gradient(self, centroids: Tensor) -> Tensor:
+        """∇J(M) = 2MA - B."""
+        return self.respond(2 * centroids - self.mean)
+
+    def objective(self, centroids: Tensor) -> float:
+        """J(M)."""
+        return self.mass * (centroids * (centroids - self.mean)).sum(dtype=torch.float64).item()
+
+    def norm(self) -> float:
+        """‖A‖, from the d×d matrix with the same eigenvalues."""
+        regions = self.descriptors.flatten(0, 1)
+        return torch.linalg.eigvalsh(regions.T @ regions)[-1].item() / self.mass
+
+    def assign(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The hard matching with the highest total of `scores`: each part's regions, and its centroids."""
+        slots = scores if self.capacity == 1 else scores.repeat_interleave(self.capacity, 1)
+        chosen = linear_assignment(slots).unflatten(1, (-1, self.capacity)).sort().values
+        images = torch.arange(len(chosen), device=chosen.device)
+        return chosen, self.descriptors[images[:, None, None], chosen].mean((0, 2))
+
+    def solution(self, matching: Tensor, objectives: list[float]) -> "Solution":
+        """Measure how well `matching` keeps the constraints."""
+        rows = (matching.sum(2) - self.capacity).abs().max().item()
+        columns = max(matching.sum(1).max().item() - 1, -matching.min().item(), 0.0)
+        return Solution(matching, objectives, rows, columns)
+
+    def hard_solution(self, chosen: Tensor, objectives: list[float]) -> "Solution":
+        """The solution in which each part takes its `chosen` regions (images, parts, capacity)."""
+        matching = self.descriptors.new_zeros(*chosen.shape[:2], self.descriptors.shape[1])
+        return self.solution(matching.scatter_(2, chosen, 1.0), objectives)
+
+
+class Solution(NamedTuple):
+    """A matching (images, parts, regions), with how the solver got there."""
+
+    matching: Tensor
+    objectives: list[float]
+    """J at the start and after each step."""
+    row_residual: float
+    """The worst gap between a part's mass in an image and its capacity."""
+    column_residual: float
+    """The worst excess of a region's mass over 1, or of an entry below 0."""
+
+
+class Solver(Protocol):
+    """Improves the matching `start`."""
+
+    def __call__(self, problem: PartProblem, start: Tensor) -> Solution: ...

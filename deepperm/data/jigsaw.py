@@ -1,0 +1,79 @@
+"""Jigsaw puzzles from unlabelled images."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.transforms.v2.functional import resized_crop
+
+from deepperm.data.augment import uniform
+from deepperm.data.demo import demo_scenes
+from deepperm.data.files import ImageFiles, data_folder, find_images
+from deepperm.data.module import Batch, Data, Split
+from deepperm.data.puzzle import Puzzle
+from deepperm.data.splits import complete_splits, folder_splits
+
+
+class JigsawFolder(Data):
+    """All images below `root`: fresh puzzles in training, and one fixed puzzle an image in evaluation.
+
+    With train/ and test/ folders, training sees train/ alone. With train/ and val/, as ImageNet has, val/ is the test.
+
+    Args:
+        crop: the share of the image's shorter side that a puzzle covers. The paper has 225 of 256 pixels.
+        zoom: in training, that share is drawn from crop · (1 - zoom) up to crop.
+        flip: mirror half of the training images.
+        test: the share set aside for testing, if there is no test folder.
+    """
+
+    def __init__(
+        self,
+        root: str | None,
+        puzzle: Puzzle,
+        crop: float = 0.88,
+        zoom: float = 0.0,
+        flip: bool = True,
+        test: float = 0.1,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if not (0 < crop <= 1 and 0 <= zoom < 1):
+            raise ValueError(f"data.crop must be in (0, 1] and data.zoom in [0, 1), not {crop} and {zoom}")
+        self.puzzle, self.crop, self.zoom, self.flip = puzzle, crop, zoom, flip
+        folder = data_folder(root, "a folder of images, with or without train/ and test/ (or ImageNet's val/) in it")
+        names = find_images(folder)
+        given = folder_splits(names)[0]
+        if "test" not in given or (folder / "train/n01440764").is_dir():  # ImageNet's own test folder is unused
+            given = np.select([given == "train", given == "val"], ["train", "test"], "")
+        files = ImageFiles(folder, names, round(max(puzzle.extent) / crop / (1 - zoom / 2)), "short")
+        parts = complete_splits(given, np.zeros(len(names), np.int8), self.validation, test)
+        self.splits = {name: Split(files.subset(items)) for name, items in parts.items()}
+        self.facts = {"puzzle": dataclasses.asdict(puzzle)}
+
+    def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
+        shape = self.puzzle.length, Puzzle.DRAWS
+        if random:
+            draws, views = uniform(random, len(indices), *shape), random.random((len(indices), 4)).tolist()
+        else:
+            draws = torch.stack([uniform(np.random.default_rng(index), *shape) for index in indices])
+            views = [[0.0, 0.5, 0.5, 1.0]] * len(indices)
+        images = torch.empty(len(indices), 3, *self.puzzle.extent, dtype=torch.uint8)
+        for image, index, view in zip(images, indices.tolist(), views, strict=True):
+            image.copy_(self._view(split.images[index], *view))
+        return {"images": images, "draws": draws}
+
+    def _view(self, image: Tensor, zoom: float, down: float, across: float, side: float) -> Tensor:
+        scale = self.crop * (1 - self.zoom * zoom) * min(image.shape[1:]) / max(self.puzzle.extent)
+        height, width = (max(round(scale * pixels), 1) for pixels in self.puzzle.extent)
+        top, left = int(down * (image.shape[1] - height + 1)), int(across * (image.shape[2] - width + 1))
+        view = resized_crop(image, top, left, height, width, self.puzzle.extent)
+        return view.flip(2) if self.flip and side < 0.5 else view
+
+
+class DemoJigsaw(JigsawFolder):
+    """Puzzles from generated landscapes."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(str(demo_scenes()), **options)

@@ -1,0 +1,105 @@
+"""Multi-digit numbers, written with handwritten digits."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.datasets import load_digits
+from torch import Tensor
+
+from deepperm.data.files import data_folder
+from deepperm.data.module import Batch, Split
+from deepperm.data.ranking import Levels, RankingData
+from deepperm.data.splits import complete_splits
+
+
+@dataclass
+class Numbers:
+    """Each row of `chosen` names the `digits` (count, height, width) that one number is written with."""
+
+    digits: Tensor
+    chosen: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        written = self.digits[self.chosen[index]].transpose(-3, -2).flatten(-2)
+        return torch.stack([written] * 3, -3)
+
+    def name(self, index: int) -> str:
+        return "digits " + " ".join(map(str, self.chosen[index]))
+
+
+class NumberData(RankingData):
+    """Numbers of `digits` digits: fresh ones in every training step, and `count` fixed ones to test.
+
+    No handwritten digit is in two splits.
+    """
+
+    def __init__(
+        self, pictures: np.ndarray, values: np.ndarray, given: np.ndarray, digits: int, count: int, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        if not 1 <= digits <= 15:
+            raise ValueError(f"data.digits must be from 1 to 15, not {digits}")
+        self.pictures, self.values, self.digits = torch.from_numpy(pictures), values, digits
+        self.pools = complete_splits(given, values, self.validation, test=0.2)
+        random = np.random.default_rng(0)
+        splits: dict[str, Split] = {
+            name: self.write(name, count // 5 if name == "val" else count, random)
+            for name in ("test", "val", "train")
+            if name in self.pools
+        }
+        self.choose(["value"])
+        self.settle(splits, ["value"], (pictures.shape[1], digits * pictures.shape[2]))
+
+    def write(self, name: str, count: int, random: np.random.Generator) -> Levels:
+        chosen = random.choice(self.pools[name], (count, self.digits))
+        values = self.values[chosen] @ 10.0 ** np.arange(self.digits)[::-1]
+        return Levels(Numbers(self.pictures, chosen), values[:, None], np.arange(count))
+
+    def draw(self, step: int, random: np.random.Generator) -> Batch:
+        fresh = self.write("train", self.batch_size // self.processes, random)
+        everything: Any = slice(None)
+        return {"images": fresh.images[everything]} | self.order(fresh.targets, fresh.class_numbers, random)
+
+
+class Digits(NumberData):
+    """Numbers from the 1,797 8×8 digits that come with scikit-learn (Alpaydin and Kaynak, 1998)."""
+
+    def __init__(self, digits: int = 3, count: int = 2000, **options: Any) -> None:
+        source = load_digits()
+        pictures = (source.images * 255 / 16).astype(np.uint8)
+        super().__init__(pictures, source.target, np.full(len(pictures), "train"), digits, count, **options)
+
+
+class MNISTNumbers(NumberData):
+    """Numbers from MNIST (LeCun, Cortes and Burges), with its own split."""
+
+    def __init__(self, root: str | None, digits: int = 4, count: int = 10_000, **options: Any) -> None:
+        layout = (
+            "a folder with MNIST/raw/train-images-idx3-ubyte and its three siblings, gzipped or not, "
+            "which torchvision.datasets.MNIST(folder, download=True) fetches"
+        )
+        folder = data_folder(root, layout)
+        folder = next((path for path in (folder / "MNIST/raw", folder / "raw") if path.is_dir()), folder)
+        pictures, values = (
+            [_read_idx(folder / f"{part}-{kind}-ubyte", layout) for part in ("train", "t10k")]
+            for kind in ("images-idx3", "labels-idx1")
+        )
+        given = np.repeat(["train", "test"], [len(part) for part in values])
+        super().__init__(np.concatenate(pictures), np.concatenate(values), given, digits, count, **options)
+
+
+def _read_idx(path: Path, layout: str) -> np.ndarray:
+    packed = path.with_suffix(".gz")
+    data_folder(path.parent, layout, packed.name if packed.exists() else path.name)
+    try:
+        raw = path.read_bytes() if path.exists() else gzip.decompress(packed.read_bytes())
+        return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(np.frombuffer(raw, ">i4", raw[3], 4))
+    except (EOFError, IndexError, OSError, ValueError):
+        raise ValueError(f"{path} is damaged or is no MNIST file") from None

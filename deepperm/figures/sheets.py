@@ -1,0 +1,81 @@
+"""Grids of captioned images, with heat maps, masks and boxes on them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from torch import Tensor
+
+RIGHT, WRONG = "#1b7837", "#c51b2d"
+PALETTE = colormaps["tab20"]
+
+
+class Box(NamedTuple):
+    corners: Sequence[float]
+    """x0, y0, x1, y1, as fractions of the image."""
+    label: str
+    colour: int
+
+
+class Panel(NamedTuple):
+    image: Tensor
+    """(3, height, width), or a matrix of values in [0, 1]."""
+    caption: str = ""
+    right: bool | None = None
+    """Colours the caption."""
+    heat: Tensor | None = None
+    mask: Tensor | None = None
+    """Class numbers, with 0 for background and 255 for void."""
+    boxes: Sequence[Box] = ()
+
+
+def in_rows(panels: Sequence[Panel], width: int) -> list[Sequence[Panel]]:
+    return [panels[start : start + width] for start in range(0, len(panels), width)]
+
+
+def sheet(rows: Sequence[Sequence[Panel]], title: str, labels: Sequence[str] = (), inches: float = 1.3) -> Figure:
+    """Lay the panels out, `inches` wide each, with a label beside each row."""
+    columns, (height, width) = max(map(len, rows)), rows[0][0].image.shape[-2:]
+    tall, margin = inches * min(height / width, 1.2), 1.2 if labels else 0.1
+    step = tall + 0.12 + 0.14 * max(len(panel.caption.splitlines()) for row in rows for panel in row)
+    size = max(margin + columns * (inches + 0.08), 0.085 * len(title) + 0.2), len(rows) * step + 0.45
+    figure = Figure(size, dpi=110)
+    figure.text(0.5, 1 - 0.22 / size[1], title, ha="center", va="center", fontsize=10, parse_math=False)
+    for down, row in enumerate(rows):
+        bottom = size[1] - 0.45 - down * step - tall
+        for across, panel in enumerate(row):
+            left = margin + across * (inches + 0.08)
+            _draw(figure.add_axes((left / size[0], bottom / size[1], inches / size[0], tall / size[1])), panel)
+        if labels:
+            place = (margin - 0.08) / size[0], (bottom + tall / 2) / size[1]
+            figure.text(*place, labels[down], ha="right", va="center", fontsize=8, parse_math=False)
+    return figure
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    image = panel.image.detach().cpu()
+    height, width = image.shape[-2:]
+    extent = (0, width, height, 0)
+    if image.ndim == 2:
+        axes.imshow(image, cmap="viridis", vmin=0, vmax=1, extent=extent)
+    else:
+        axes.imshow(image.permute(1, 2, 0), extent=extent)
+    if panel.heat is not None:
+        axes.imshow(panel.heat.cpu(), cmap="inferno", vmin=0, vmax=1, alpha=0.6, extent=extent)
+    if panel.mask is not None:
+        mask = panel.mask.cpu().long().numpy()
+        colours = PALETTE((mask - 1) % 20)
+        colours[mask == 255], colours[mask == 0] = 1, 0
+        axes.imshow(colours * [1, 1, 1, 0.75], extent=extent, interpolation="nearest")
+    for (x0, y0, x1, y1), label, colour in panel.boxes:
+        corner, paint = (x0 * width, y0 * height), PALETTE((2 * colour + colour // 10) % 20)
+        axes.add_patch(Rectangle(corner, (x1 - x0) * width, (y1 - y0) * height, fill=False, color=paint, lw=1.5))
+        backing = {"color": paint, "pad": 0.5}
+        axes.text(*corner, label, va="top", fontsize=6, color="black", bbox=backing, parse_math=False)
+    colour_of = {None: "black", True: RIGHT, False: WRONG}
+    style = {"ha": "center", "va": "top", "fontsize": 7.5, "color": colour_of[panel.right], "parse_math": False}
+    axes.annotate(panel.caption, (0.5, 0), (0, -2), "axes fraction", "offset points", **style)  # type: ignore[arg-type]
+    axes.set_axis_off()

@@ -1,0 +1,19 @@
+"""Backbones, heads and losses: plain torch modules."""
+
+from deepperm.nn.backbones import AlexNet, Backbone, SmallCNN, Timm
+from deepperm.nn.heads import ConcatHead, Head, PositionHead, ScoreHead
+from deepperm.nn.losses import SigmoidLoss, SinkhornLoss, allowed_positions
+
+__all__ = [
+    "AlexNet",
+    "Backbone",
+    "ConcatHead",
+    "Head",
+    "PositionHead",
+    "ScoreHead",
+    "SigmoidLoss",
+    "SinkhornLoss",
+    "SmallCNN",
+    "Timm",
+    "allowed_positions",
+]

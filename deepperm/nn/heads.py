@@ -1,0 +1,141 @@
+"""Heads that score the items of a sequence against its positions."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Head(nn.Module):
+    """`embed` works on each image once, and `forward` on every sequence that the image is in.
+
+    `embed` maps features (images, width) to (images, ...). `forward` maps the embeddings
+    (sequences, length, ...) to scores (sequences, attributes, length, length).
+    """
+
+    scores_images = False
+    """Whether `image_scores` and `compare` work, which they do if items don't see each other."""
+
+    def __init__(self, width: int, length: int, attributes: int) -> None:
+        super().__init__()
+        self.length, self.attributes = length, attributes
+        self.norm = nn.BatchNorm1d(width, affine=False)
+
+    def embed(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def image_scores(self, embeddings: Tensor) -> Tensor:
+        """How much of each attribute each image has: (images, attributes)."""
+        raise NotImplementedError
+
+    def compare(self, first: Tensor, second: Tensor) -> Tensor:
+        """Log-probabilities (pairs, attributes, 3) that the first has less, as much, or more."""
+        raise NotImplementedError
+
+
+class ConcatHead(Head):
+    """DeepPermNet's head: a layer on each item, then two on their concatenation."""
+
+    def __init__(
+        self, width: int, length: int, attributes: int = 1, item: int = 512, hidden: int = 4096, dropout: float = 0.5
+    ) -> None:
+        super().__init__(width, length, attributes)
+        self.item = nn.Sequential(nn.Linear(width, item), nn.ReLU(), nn.Dropout(dropout))
+        self.joint = nn.Sequential(
+            nn.Linear(length * item, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, attributes * length**2)
+        )
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.item(self.norm(features))
+
+    def forward(self, items: Tensor) -> Tensor:
+        return self.joint(items.flatten(1)).view(-1, self.attributes, self.length, self.length)
+
+
+class PositionHead(Head):
+    """Scores each item against the positions, so that shuffling the items shuffles the rows.
+
+    Args:
+        layers: of attention across the items. With none, an image's score is its expected position.
+        hidden: the width of those layers.
+    """
+
+    def __init__(
+        self, width: int, length: int, attributes: int = 1, layers: int = 0, hidden: int = 128, heads: int = 4
+    ) -> None:
+        super().__init__(width, length, attributes)
+        self.scores_images = layers == 0
+        positions = nn.Linear(hidden if layers else width, attributes * length, bias=False)
+        nn.init.zeros_(positions.weight)
+        self.item = nn.Linear(width, hidden) if layers else positions
+        blocks = [_Attention(hidden, heads) for _ in range(layers)]
+        self.joint = nn.Sequential(*blocks, nn.LayerNorm(hidden), positions) if layers else nn.Identity()
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.item(self.norm(features))
+
+    def forward(self, items: Tensor) -> Tensor:
+        return self.joint(items).unflatten(2, (self.attributes, self.length)).transpose(1, 2)
+
+    def image_scores(self, embeddings: Tensor) -> Tensor:
+        # float64 keeps confident images from tying
+        beliefs = self._beliefs(embeddings.cpu().double()).exp()
+        return beliefs @ torch.linspace(0, 1, self.length, dtype=torch.float64)
+
+    def compare(self, first: Tensor, second: Tensor) -> Tensor:
+        joint = self._beliefs(first.float())[..., :, None] + self._beliefs(second.float())[..., None, :]
+        positions = torch.arange(self.length, device=joint.device)
+        outcomes = (positions[:, None] - positions).sign()
+        return torch.stack([joint.where(outcomes == k, -torch.inf).logsumexp((2, 3)) for k in (-1, 0, 1)], 2)
+
+    def _beliefs(self, embeddings: Tensor) -> Tensor:
+        return embeddings.unflatten(1, (self.attributes, self.length)).log_softmax(2)
+
+
+class ScoreHead(Head):
+    """One score an image, times evenly spaced positions: the best assignment sorts, at any length.
+
+    Args:
+        hidden: the width of a layer before the score, or 0 for none.
+        scale: multiplies the scores, so that fine orders don't need large weights.
+    """
+
+    scores_images = True
+
+    def __init__(self, width: int, length: int, attributes: int = 1, hidden: int = 0, scale: float = 1.0) -> None:
+        super().__init__(width, length, attributes)
+        layers = [nn.Linear(width, hidden), nn.ReLU()] if hidden else []
+        self.item, self.scale = nn.Sequential(*layers, nn.Linear(hidden or width, attributes, bias=False)), scale
+
+    def embed(self, features: Tensor) -> Tensor:
+        *hidden, last = self.item
+        features = nn.Sequential(*hidden)(self.norm(features))
+        with torch.autocast(features.device.type, enabled=False):  # 16 bits would tie close images
+            return self.scale * last(features.float())
+
+    def forward(self, items: Tensor) -> Tensor:
+        length = items.shape[1]
+        return items.mT[..., None] * (torch.arange(length, device=items.device) - (length - 1) / 2)
+
+    def image_scores(self, embeddings: Tensor) -> Tensor:
+        return embeddings.cpu().double()
+
+    def compare(self, first: Tensor, second: Tensor) -> Tensor:
+        return ((first - second)[..., None] * torch.arange(-1, 2, device=first.device)).log_softmax(2)
+
+
+class _Attention(nn.Module):
+    """A pre-norm transformer block. On a few items, plain products beat the fused attention kernels."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        if width % heads:
+            raise ValueError(f"hidden must be a multiple of heads, unlike {width} and {heads}")
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Linear(width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+
+    def forward(self, items: Tensor) -> Tensor:
+        queries, keys, values = self.project(items).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        weights = (queries @ keys.mT * keys.shape[-1] ** -0.5).softmax(-1)
+        items = items + self.merge((weights @ values).transpose(1, 2).flatten(2))
+        return items + self.mlp(items)

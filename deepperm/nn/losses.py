@@ -1,0 +1,58 @@
+"""Losses on scores (..., length, length) against levels (..., length), in which ties cost nothing."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from deepperm.assignment import Sinkhorn
+
+
+def allowed_positions(levels: Tensor) -> Tensor:
+    """Mark the positions at which each item may stand when `levels` ascend. Without ties this is P.
+
+    >>> allowed_positions(torch.tensor([2, 1, 1])).int()
+    tensor([[0, 0, 1],
+            [1, 1, 0],
+            [1, 1, 0]], dtype=torch.int32)
+    """
+    return levels[..., :, None] == levels.sort().values[..., None, :]
+
+
+def _mean_over_ordered(item_losses: Tensor, levels: Tensor) -> Tensor:
+    """Sequences that are all tied or hold a NaN teach nothing."""
+    ordered = levels.amax(-1) > levels.amin(-1)
+    return item_losses.mean(-1).where(ordered, 0).sum() / ordered.sum().clamp(min=1)
+
+
+class SinkhornLoss(nn.Module):
+    """The mean over items of -log Σ Q[i, j], summed over the positions j allowed to item i.
+
+    >>> SinkhornLoss()(torch.tensor([[0.0, 100], [100, 0]]), torch.tensor([0, 1]))
+    tensor(100.)
+    """
+
+    def __init__(self, temperature: float = 1.0, iterations: int | None = 10, noise: float = 0.0) -> None:
+        super().__init__()
+        self.layer = Sinkhorn(temperature, iterations, noise=noise, check=False)
+
+    def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
+        log_plan = self.layer(scores, log=True)
+        allowed = allowed_positions(levels) | levels.isnan()[..., None]
+        return _mean_over_ordered(-log_plan.where(allowed, -torch.inf).logsumexp(-1), levels)
+
+    def soft(self, scores: Tensor) -> Tensor:
+        """Q, as the loss sees it."""
+        return self.layer(scores)
+
+
+class SigmoidLoss(nn.Module):
+    """The paper's naive baseline: each cell is a binary classifier. A tied item needs any one of its cells."""
+
+    def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
+        scores, allowed = scores.float(), allowed_positions(levels) | levels.isnan()[..., None]
+        # The log-probability that exactly one cell of the row fires, and an allowed one.
+        one_fires = scores.where(allowed, -torch.inf).logsumexp(-1) - softplus(scores).sum(-1)
+        return _mean_over_ordered(-one_fires, levels)
+
+    def soft(self, scores: Tensor) -> Tensor:
+        return scores.float().sigmoid()

@@ -1,0 +1,28 @@
+"""A linear classifier on fixed features."""
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+
+STRENGTHS = (0.001, 0.01, 0.1, 1.0, 10.0)
+
+
+def fit_probe(features: Tensor, labels: Tensor, validation: tuple[Tensor, Tensor] | None = None) -> nn.Linear:
+    """Logistic regression on standardised features, as one layer.
+
+    Its C is the one with the least loss on the `validation` features and labels, or else 0.1.
+    """
+    mean, spread = features.mean(0), features.std(0, correction=0)
+    spread = spread + 1e-3 * spread.mean() + 1e-12
+    solver, layers = LogisticRegression(max_iter=1000, warm_start=True), []
+    for strength in STRENGTHS if validation else [0.1]:
+        solver.set_params(C=strength).fit(((features - mean) / spread).numpy(), labels.numpy())
+        weight, bias = torch.tensor(solver.coef_).float() / spread, torch.tensor(solver.intercept_).float()
+        if len(weight) == 1:
+            weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+        layer = nn.Linear(*weight.shape[::-1]).requires_grad_(False)
+        layer.load_state_dict({"weight": weight, "bias": bias - weight @ mean})
+        layers.append(layer)
+    if validation is None:
+        return layers[0]
+    return min(layers, key=lambda layer: nn.functional.cross_entropy(layer(validation[0]), validation[1]).item())

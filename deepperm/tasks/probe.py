@@ -1,0 +1,68 @@
+"""What frozen features are worth to a linear classifier."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+
+from deepperm.data.files import ImageFiles
+from deepperm.data.module import Batch, Split
+from deepperm.nn import Backbone
+from deepperm.nn.probe import fit_probe
+from deepperm.tasks.labels import assess_classes, draw_classes, label_sheet
+from deepperm.tasks.streaming import apply, cached_features, class_table
+from deepperm.tasks.task import Assessment, Prediction, Seen, Task
+
+
+class Probe(Task):
+    """A linear probe on `backbone`, beside one on `control`: the same network with random weights."""
+
+    objective = "val/accuracy"
+
+    def __init__(self, backbone: Backbone, control: Backbone, classes: Sequence[str], size: int) -> None:
+        super().__init__(backbone.requires_grad_(False))
+        self.control, self.classes, self.size = control.requires_grad_(False), list(classes), size
+        self.linear, self.control_linear = (nn.Linear(backbone.width, len(classes)) for _ in range(2))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Class probabilities (images, classes)."""
+        return self.linear(self.backbone(images)).softmax(1)
+
+    def accept(self, data: Any) -> None:
+        if data.splits["train"].targets.sum(1).ne(1).any():
+            raise ValueError("the probe needs data with exactly one class an image")
+
+    def on_fit_start(self) -> None:
+        self.eval()
+        for backbone, linear in (self.backbone, self.linear), (self.control, self.control_linear):
+            sets = {
+                name: (self._features(backbone, split), split.targets.long().argmax(1))
+                for name, split in self.data.splits.items()
+                if name != "test"
+            }
+            linear.load_state_dict(fit_probe(*sets["train"], sets.get("val")).state_dict())
+
+    def observe(self, batch: Batch, split: Split) -> Seen:
+        files = split.images.resized(self.size).subset(batch["index"].cpu().numpy())
+        pairs = {"scores": (self.backbone, self.linear), "baseline": (self.control, self.control_linear)}
+        return {key: linear(cached_features(net, files).to(self.device)).softmax(1) for key, (net, linear) in pairs.items()}
+
+    def assess(self, seen: Seen, split: Split) -> Assessment:
+        return assess_classes(seen, split, self.classes)
+
+    def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
+        return draw_classes(seen["scores"], Split(split.images.resized(160), split.targets), self.classes)
+
+    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
+        files = ImageFiles.at(source, self.size)
+        table = class_table(files, apply(self, files, batch_size, self.device), self.classes)
+        return Prediction(table, label_sheet(files, table["class"].tolist()))
+
+    def _features(self, backbone: Backbone, split: Split) -> Tensor:
+        files = split.images.resized(self.size)
+        if own := list(self.share(len(files))):
+            cached_features(backbone, files.subset(own))
+        self.trainer.strategy.barrier()
+        return cached_features(backbone, files)

@@ -1,0 +1,175 @@
+"""What every job shares: optimisation, evaluation that doesn't depend on the processes, and prediction."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from lightning import LightningModule
+from matplotlib.figure import Figure
+from torch import Tensor, distributed
+
+from deepperm.data.module import Batch, Data, Split
+from deepperm.nn import Backbone
+
+Seen = dict[str, Any]
+"""What a model made of some images: for each key, a tensor or a list with one entry an image."""
+
+
+class Assessment(NamedTuple):
+    metrics: dict[str, float]
+    chance: dict[str, float]
+    table: pd.DataFrame
+    """A row for each image."""
+
+
+@dataclass
+class Prediction:
+    """The answers for some files. Pictures and masks are made on demand, as there may be many."""
+
+    table: pd.DataFrame
+    pictures: Iterator[tuple[str, Figure | Tensor]] = field(default_factory=lambda: iter(()))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An optimizer whose rate rises linearly for the `warmup` share of training, then falls along a cosine.
+
+    Args:
+        backbone_scale: the backbone's rate, as a share of the optimizer's.
+    """
+
+    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
+    backbone_scale: float = 1.0
+    warmup: float = 0.1
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.warmup < 1 or self.backbone_scale < 0:
+            raise ValueError(f"warmup must be in [0, 1) and backbone_scale at least 0, unlike in {self}")
+        self.optimizer([torch.zeros(1)])  # checks its settings
+
+    def factor(self, step: int, steps: float) -> float:
+        if math.isinf(steps) or steps <= 0:
+            return 1.0
+        rising = math.ceil(self.warmup * steps)
+        return (step + 1) / rising if step < rising else (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
+
+
+class Task(LightningModule):
+    """A subclass says how to `observe` a batch, `assess` and `draw` a split, and `answer` for new files.
+
+    Evaluation runs in float32 whatever the training's precision, so it agrees with prediction.
+    """
+
+    objective: str
+    """The validation metric that a search maximises."""
+
+    def __init__(self, backbone: Backbone, schedule: Schedule | None = None) -> None:
+        super().__init__()
+        self.backbone, self.schedule = backbone.to(memory_format=torch.channels_last), schedule or Schedule()  # type: ignore[call-overload]
+        self.seen: dict[str, Seen] = {}
+        self.assessments: dict[str, Assessment] = {}
+        self._observed: list[Seen] = []
+
+    def accept(self, data: Any) -> None:
+        """Refuse data that this model can't learn from."""
+
+    def loss(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def observe(self, batch: Batch, split: Split) -> Seen:
+        raise NotImplementedError
+
+    def assess(self, seen: Seen, split: Split) -> Assessment:
+        raise NotImplementedError
+
+    def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
+        raise NotImplementedError
+
+    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
+        raise NotImplementedError
+
+    def predict(self, source: str | Path, batch_size: int = 32, **options: Any) -> pd.DataFrame:
+        """The answers for an image file or a folder of them, as `deepperm-predict` writes them."""
+        with torch.no_grad():
+            return self.eval().answer(source, batch_size=batch_size, **options).table
+
+    @property
+    def data(self) -> Data:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        return self.loss(batch)
+
+    def configure_optimizers(self) -> Any:
+        inside = set(self.backbone.parameters())
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        optimizer = self.schedule.optimizer([{"params": [p for p in trained if (p in inside) == own]} for own in (False, True)])
+        optimizer.param_groups[1]["lr"] *= self.schedule.backbone_scale
+        steps = self.trainer.estimated_stepping_batches if self.trainer.max_epochs != 0 else 0
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.schedule.factor(step, steps))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self._observe(batch, "val")
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._observe(batch, "test")
+
+    def on_validation_epoch_end(self) -> None:
+        self._assess("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._assess("test")
+
+    def gather(self, share: list[Any]) -> list[Any]:
+        """The items of all processes, which took them in turn."""
+        if self.trainer.world_size == 1:
+            return share
+        shares: list[Any] = [None] * self.trainer.world_size
+        with torch.inference_mode(False):
+            distributed.all_gather_object(shares, share)
+        return [items[turn] for turn in range(len(shares[0])) for items in shares if turn < len(items)]
+
+    def share(self, count: int) -> range:
+        """This process's turns among `count` items."""
+        return range(self.global_rank, count, self.trainer.world_size)
+
+    def _observe(self, batch: Batch, name: str) -> None:
+        if batch:
+            with torch.autocast(self.device.type, enabled=False):
+                seen = self.observe(batch, self.data.splits[name]) | {"index": batch["index"]}
+            self._observed.append(self.transfer_batch_to_device(seen, torch.device("cpu"), 0))
+
+    def _assess(self, name: str) -> None:
+        seen, self._observed = join(self.gather(self._observed)), []
+        split = self.data.splits[name]
+        if len(seen["index"]) < len(split.images):
+            raise ValueError(f"every {name} image counts: trainer.limit_{name}_batches must be 0 or left out")
+        self.seen[name], self.assessments[name] = seen, self.assess(seen, split)
+        metrics = {f"{name}/{key}": value for key, value in self.assessments[name].metrics.items()}
+        self.log_dict(metrics, logger=False, sync_dist=True, reduce_fx="max")
+
+
+def join(batches: list[Seen]) -> Seen:
+    """Put what was seen in several batches end to end."""
+    columns = {key: [batch[key] for batch in batches] for key in batches[0]}
+    return {
+        key: torch.cat(parts) if isinstance(parts[0], Tensor) else [item for part in parts for item in part]
+        for key, parts in columns.items()
+    }
+
+
+def measure(metric: Any, *inputs: Any, **options: Any) -> float:
+    """A metric class's value on inputs that are already gathered from all processes."""
+    instance = metric(sync_on_compute=False, **options)
+    instance.update(*inputs)
+    return instance.compute().item()
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced numbers below `count`, with both ends."""
+    return torch.linspace(0, count - 1, min(count, most)).round().long().tolist()

@@ -1,0 +1,4 @@
+from deepperm.app.cli import train
+
+if __name__ == "__main__":
+    train()
