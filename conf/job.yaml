@@ -9,6 +9,12 @@ hydra:
     dir: ${output}
     subdir: ${hydra.job.num}
   output_subdir: null
+  hydra_logging:
+    root:
+      level: WARNING
+    loggers:
+      hydra_plugins: {level: INFO}
+      hydra: {level: INFO}
   callbacks:
     sweep:
       _target_: deepperm.app.sweep.Start

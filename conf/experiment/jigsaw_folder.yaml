@@ -5,9 +5,11 @@ defaults:
   - override /model: permutation
 
 backbone:
-  grid: [2, 2]
+  grid: [4, 4]
 data:
-  zoom: 0.2
+  zoom: 0.35
   batches_per_epoch: 500
+optimizer:
+  weight_decay: 0.1
 trainer:
   max_epochs: 20

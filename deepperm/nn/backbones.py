@@ -27,6 +27,8 @@ class Backbone(nn.Module):
 
     mean: Tensor
     std: Tensor
+    patch = 1
+    """Sides that are multiples of this are covered exactly by the map."""
 
     def __init__(
         self,
@@ -43,6 +45,7 @@ class Backbone(nn.Module):
         self.width = channels * grid[0] * grid[1]
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+        self.train()
 
     def forward(self, images: Tensor) -> Tensor:
         """One vector an image: (batch, width)."""
@@ -148,6 +151,7 @@ class Timm(Backbone):
         network: Any = timm.create_model(name, pretrained, **self.options)
         channels = network.num_features if stage is None else network.feature_info[stage]["num_chs"]
         super().__init__(network, channels, grid, frozen, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+        self.patch = getattr(getattr(network, "patch_embed", None), "patch_size", [1])[0]
         self.class_token = stage is None and getattr(network, "num_prefix_tokens", 0) > 0
         self.width = network.head_hidden_size if fully_connected else self.width + channels * self.class_token
         self._attentions = [module for module in network.modules() if getattr(module, "fused_attn", False)]

@@ -1,1 +1,19 @@
-__all__=[]
+"""Part-based classification in plain PyTorch: regions, descriptors, discovery, encodings and the classifier."""
+
+from deepperm.parts.descriptors import Described, Describer
+from deepperm.parts.discovery import ClassParts, Discovery
+from deepperm.parts.lda import Whitening, moments
+from deepperm.parts.model import PartModel
+from deepperm.parts.regions import RandomSquares, SelectiveSearch
+
+__all__ = [
+    "ClassParts",
+    "Described",
+    "Describer",
+    "Discovery",
+    "PartModel",
+    "RandomSquares",
+    "SelectiveSearch",
+    "Whitening",
+    "moments",
+]

@@ -29,12 +29,17 @@ def assess_classes(seen: Seen, split: Split, classes: Sequence[str]) -> Assessme
     return Assessment(metrics, dict.fromkeys(metrics, split.targets.double().mean().item()), table)
 
 
+def confusion(scores: Tensor, targets: Tensor, classes: Sequence[str]) -> Figure:
+    predicted = scores.argmax(1)
+    return confusion_matrix(predicted, predicted.where(is_right(scores, targets), targets.long().argmax(1)), classes)
+
+
 def draw_classes(scores: Tensor, split: Split, classes: Sequence[str]) -> dict[str, Figure]:
     """A confusion matrix, and some images with their predicted class."""
     predicted, right = scores.argmax(1), is_right(scores, split.targets)
     shown = [Panel(split.images[k], classes[predicted[k]], bool(right[k])) for k in spread(len(scores), 24)]
     return {
-        "confusion": confusion_matrix(predicted, predicted.where(right, split.targets.long().argmax(1)), classes),
+        "confusion": confusion(scores, split.targets, classes),
         "predictions": sheet(in_rows(shown, 8), "Predicted classes (red: wrong)"),
     }
 

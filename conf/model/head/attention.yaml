@@ -1,5 +1,5 @@
 _target_: deepperm.nn.PositionHead
 _partial_: true
-layers: 2
+layers: 3
 hidden: 128
 heads: 4

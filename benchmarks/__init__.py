@@ -1,0 +1,1 @@
+"""Measurements beside the peers. Each module prints the tables of docs/speed.md."""

@@ -1,0 +1,115 @@
+"""Sinkhorn on the CPU, beside POT, pygmtools and a plain loop."""
+
+from collections.abc import Callable
+from functools import partial
+
+import ot
+import pygmtools
+import torch
+from torch import Tensor
+
+from benchmarks.timing import best_seconds, heading, in_new_process, ms, row
+from deepperm import sinkhorn, sinkhorn_residual
+
+SHAPES = [(1, 4), (1, 16), (32, 8), (256, 9), (4096, 9), (7, 13), (256, 32), (3, 67), (64, 128), (1, 333), (4, 1024)]
+SHARP_SHAPES = [(1, 4), (32, 8), (4096, 9), (256, 32), (16, 128), (1, 1024)]
+Method = Callable[[Tensor, float, int], Tensor]
+
+
+def plain_loop(scores: Tensor, temperature: float, iterations: int) -> Tensor:
+    logits = scores / temperature
+    for _ in range(iterations):
+        logits = logits.log_softmax(-1).log_softmax(-2)
+    return logits.exp()
+
+
+def pot(method: str, scores: Tensor, temperature: float, iterations: int, tolerance: float = 0.0) -> Tensor:
+    """POT's inner solvers, which skip the cost that `solve_batch` adds. A wide problem gets one dummy row."""
+    batch, n, m = scores.shape
+    logits, rows = scores / temperature, torch.ones(batch, n)
+    if n < m:
+        logits, rows = torch.nn.functional.pad(logits, (0, 0, 0, 1)), torch.nn.functional.pad(rows, (0, 1), value=m - n)
+    solve, kernel = (ot.batch.bregman_log_projection_batch, logits) if method == "log" else (ot.batch.bregman_projection_batch, logits.exp())
+    return solve(kernel, rows, torch.ones(batch, m), max_iter=iterations, tol=tolerance, grad="autodiff")["T"][:, :n]
+
+
+def pygm(scores: Tensor, temperature: float, iterations: int) -> Tensor:
+    return pygmtools.sinkhorn(scores, max_iter=2 * iterations, tau=temperature, batched_operation=True, backend="pytorch")
+
+
+PEERS: dict[str, Method] = {"POT": partial(pot, "scaling"), "POT log": partial(pot, "log"), "pygmtools": pygm, "loop": plain_loop}
+
+
+def both_ways(method: Method, scores: Tensor, weights: Tensor, temperature: float, iterations: int = 20) -> list[Tensor]:
+    plan = method(scores, temperature, iterations)
+    return [plan, torch.autograd.grad(plan, scores, weights)[0]]
+
+
+def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
+    title = f"Forward and backward, 20 iterations, temperature {temperature}: milliseconds, and the ratio to the fastest peer"
+    heading(title, "batch × n", "threads", "deepperm", *PEERS, "ratio")
+    for batch, n in shapes:
+        scores, weights = torch.randn(batch, n, n, requires_grad=True), torch.randn(batch, n, n)
+        calls = {name: partial(both_ways, method, scores, weights, temperature) for name, method in PEERS.items()}
+        ours = partial(both_ways, sinkhorn, scores, weights, temperature)
+        expected = ours()
+        for name, call in list(calls.items()):
+            if all(part.isfinite().all() for part in (result := call())):
+                torch.testing.assert_close(result, expected, atol=1e-3 / temperature, rtol=1e-3)
+            else:
+                del calls[name]
+        for threads in 1, 2:
+            torch.set_num_threads(threads)
+            own, times = best_seconds(ours), {name: best_seconds(call) for name, call in calls.items()}
+            cells = [ms(times[name]) if name in times else "not finite" for name in PEERS]
+            row(f"{batch} × {n}", threads, ms(own), *cells, f"{min(times.values()) / own:.1f}×")
+
+
+def to_tolerance() -> None:
+    title = "To a residual of 1e-3: milliseconds. POT gets the fewest iterations that do it, in its faster finite form"
+    heading(title, "shape", "temperature", "deepperm", "POT", "POT's iterations", "ratio")
+    for shape in (256, 9, 9), (8, 128, 128), (4, 100, 1000):
+        for temperature in 1, 0.1, 0.01:
+            scores = torch.randn(shape)
+            assert sinkhorn_residual(sinkhorn(scores, temperature)).max() <= 1e-3
+            form = "scaling" if pot("scaling", scores, temperature, 50).isfinite().all() else "log"
+            steps = _steps_needed(scores / temperature)
+            peer = partial(pot, form, scores, temperature, steps)
+            if form == "scaling" and not peer().isfinite().all():
+                peer = partial(pot, "log", scores, temperature, steps)
+            own, other = best_seconds(partial(sinkhorn, scores, temperature)), best_seconds(peer)
+            row("×".join(map(str, shape)), temperature, ms(own), ms(other), steps, f"{other / own:.1f}×")
+
+
+def _steps_needed(logits: Tensor) -> int:
+    """How many plain iterations bring the residual to 1e-3, by bisection."""
+    low, high = 0, 1
+    while sinkhorn_residual(sinkhorn(logits.double(), 1, high)).max() > 1e-3:
+        low, high = high, 2 * high
+    while high - low > max(high // 20, 1):
+        middle = (low + high) // 2
+        low, high = (middle, high) if sinkhorn_residual(sinkhorn(logits.double(), 1, middle)).max() > 1e-3 else (low, middle)
+    return high
+
+
+def memory() -> None:
+    heading("Peak memory of forward and backward, 64 × 128 × 128, 200 iterations", "method", "MB")
+    for name in "sinkhorn", "plain_loop":
+        code = f"""
+from benchmarks.sinkhorn import *
+from benchmarks.timing import memory_mb
+scores = torch.randn(64, 128, 128, requires_grad=True)
+both_ways({name}, scores[:1], scores[:1].detach(), 1, 2)
+before = memory_mb("VmRSS")
+both_ways({name}, scores, scores.detach(), 1, 200)
+print(round(memory_mb() - before))
+"""
+        row(name, in_new_process(code).strip())
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    fixed_count(SHAPES, 1.0)
+    fixed_count(SHARP_SHAPES, 0.01)
+    to_tolerance()
+    memory()

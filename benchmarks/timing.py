@@ -1,0 +1,45 @@
+"""Timing calls, and printing Markdown tables."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+
+def best_seconds(call: Callable[[], object], budget: float = 0.25) -> float:
+    """The fastest call in about `budget` seconds. Slow calls are their own warm-up."""
+    times: list[float] = []
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 8 * budget):
+        start = time.perf_counter()
+        call()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def memory_mb(field: str = "VmHWM") -> float:
+    """This process's peak resident memory or, with "VmRSS", its present one. Linux only."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def in_new_process(code: str) -> str:
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def ms(seconds: float) -> str:
+    return f"{1000 * seconds:.3g}" if seconds < 0.1 else f"{1000 * seconds:,.0f}"

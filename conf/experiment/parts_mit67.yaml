@@ -1,0 +1,10 @@
+# @package _global_
+# Parts on the official mit67 files.
+defaults:
+  - parts_folder
+  - override /data: mit67
+
+model:
+  describer:
+    size: 512
+    regions: {count: 256}

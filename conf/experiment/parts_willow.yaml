@@ -1,0 +1,10 @@
+# @package _global_
+# Parts on the official willow files.
+defaults:
+  - parts_folder
+  - override /data: willow
+
+model:
+  describer:
+    size: 512
+    regions: {count: 256}

@@ -1,0 +1,25 @@
+defaults:
+  - trained
+  - regions: random
+  - solver: isa
+
+_target_: deepperm.tasks.PartClassifier
+seed: ${seed}
+leave_out: true # encode a training image with parts that were fitted without it
+describer:
+  _target_: deepperm.parts.Describer
+  size: 256 # the long side
+  crop: null # pixels a side for 'FC' descriptors; left out, they are pooled ('C')
+  square_root: true
+discovery:
+  _target_: deepperm.parts.Discovery
+  parts: 8
+  capacity: 1
+  absence: 0.0
+  ridge: 1.0
+classifier:
+  _target_: deepperm.parts.PartModel
+  _partial_: true
+  encoding: wcop
+  components: 512
+  costs: [3.0, 1.0, 10.0]

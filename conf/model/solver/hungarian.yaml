@@ -1,0 +1,2 @@
+# @package model.discovery.solver
+_target_: deepperm.assignment.Hungarian

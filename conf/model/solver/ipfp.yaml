@@ -1,0 +1,3 @@
+# @package model.discovery.solver
+_target_: deepperm.assignment.IPFP
+steps: 30

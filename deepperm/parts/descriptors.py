@@ -1,0 +1,87 @@
+"""A descriptor for each region of an image."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from torchvision.ops import roi_align
+from torchvision.transforms.v2.functional import resize
+
+from deepperm.assignment.products import inner_products
+
+SMALLEST = 64  # pixels that a side is stretched to, so that every network has a map left
+
+
+class Network(Protocol):
+    """The part of `deepperm.nn.Backbone` that is needed here."""
+
+    channels: int
+    width: int
+    patch: int
+
+    def __call__(self, images: Tensor) -> Tensor: ...
+    def feature_map(self, images: Tensor) -> Tensor: ...
+
+
+class Described(NamedTuple):
+    descriptors: Tensor
+    """(regions, d), of unit length, in float16."""
+    boxes: Tensor
+    """(regions, 4), as fractions of the image."""
+    whole: Tensor
+    """(d,): the full image, described in the same way."""
+
+    def to(self, device: torch.device) -> "Described":
+        return Described(*(tensor.to(device) for tensor in self))
+
+
+@dataclass(frozen=True)
+class Describer:
+    """The paper's 'C' descriptors, pooled from one pass over the image or, with `crop`, its 'FC' ones.
+
+    Args:
+        size: the long side at which to read images.
+        crop: rescale each region to this many pixels a side, and pass it through the network by itself.
+        square_root: take each entry's signed root before normalising.
+    """
+
+    regions: Callable[[Tensor], Tensor]
+    size: int = 768
+    crop: int | None = None
+    square_root: bool = True
+
+    def width(self, network: Network) -> int:
+        return network.width if self.crop else network.channels
+
+    @torch.no_grad()
+    def __call__(self, network: Network, image: Tensor) -> Described:
+        """Describe a uint8 image (3, height, width) that is on the network's device."""
+        boxes = self.regions(image).to(image.device)
+        every = torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])])
+        if self.crop:
+            corners, pixels = every * every.new_tensor(image.shape[:0:-1] * 2), image[None] / 255
+            vectors = torch.cat([network(roi_align(pixels, [some], self.crop, aligned=True)) for some in corners.split(32)])
+        else:
+            extent = [max(round(max(side, SMALLEST) / network.patch), 1) * network.patch for side in image.shape[1:]]
+            vectors = pool_boxes(network.feature_map(resize(image, extent)[None])[0], every)
+        vectors = normalize(vectors.sign() * vectors.abs().sqrt() if self.square_root else vectors)
+        return Described(vectors[:-1].half(), boxes, vectors[-1])
+
+
+def pool_boxes(feature_map: Tensor, boxes: Tensor) -> Tensor:
+    """Average a map (d, height, width) over fractional boxes (regions, 4), weighting each cell by its overlap.
+
+    >>> pool_boxes(torch.tensor([[[1.0, 4.0]]]), torch.tensor([[0, 0, 0.75, 1]]))
+    tensor([[2.]])
+    """
+    _, height, width = feature_map.shape
+    across, down = _overlaps(boxes[:, 0], boxes[:, 2], width), _overlaps(boxes[:, 1], boxes[:, 3], height)
+    return inner_products((down[:, :, None] * across[:, None, :]).flatten(1), feature_map.flatten(1))
+
+
+def _overlaps(low: Tensor, high: Tensor, cells: int) -> Tensor:
+    edges = torch.linspace(0, 1, cells + 1, device=low.device)
+    return edges.clamp(low[:, None], high[:, None]).diff() / (high - low)[:, None]

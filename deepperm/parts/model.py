@@ -1,0 +1,144 @@
+"""All classes' parts, and the classifier on their responses."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from deepperm.assignment import sinkhorn
+from deepperm.assignment.products import inner_products
+from deepperm.parts.descriptors import Described
+from deepperm.parts.encodings import ENCODINGS, Code, Summary, summarise
+from deepperm.parts.svm import fit_svm
+
+MAX_IMAGES = 50_000  # their Gram matrix takes 10 GB
+
+
+class Verdict(NamedTuple):
+    """What the model makes of one image."""
+
+    scores: Tensor
+    baseline: Tensor
+    """The classes' scores from the full image alone."""
+    evidence: Tensor
+    """(parts,): what each part adds to the best class's score."""
+    summary: Summary
+
+
+class PartModel(nn.Module):
+    """`parts` LDA models for each class, over descriptors of `depth` numbers. Part k belongs to class k // parts.
+
+    Args:
+        encoding: any of bop, sbop, cop, pcop and wcop, joined by "+". Or "refined", for the classifier of `soft_scores`.
+        components: that PCoP keeps.
+        costs: the SVM's C, or several for validation to choose from.
+        temperature: of the Sinkhorn layer in `soft_scores`, in standard deviations of a part's responses.
+    """
+
+    discovered: Tensor
+    mean: Tensor
+    biases: Tensor
+
+    def __init__(
+        self,
+        classes: int,
+        parts: int,
+        depth: int,
+        encoding: str = "wcop",
+        components: int = 512,
+        costs: Sequence[float] = (1.0,),
+        temperature: float = 0.5,
+    ) -> None:
+        super().__init__()
+        kinds = [] if encoding == "refined" else encoding.lower().split("+")
+        if not set(kinds) <= set(ENCODINGS):
+            raise ValueError(f"encoding must be refined, or some of {', '.join(ENCODINGS)} joined by +, not {encoding!r}")
+        if not costs or min(costs) <= 0 or components < 1:
+            raise ValueError(f"costs and components must be positive, not {costs} and {components}")
+        self.parts, self.costs, self.temperature = parts, costs, temperature
+        self.codes = nn.ModuleList(Code(kind, classes, classes * parts, depth, components) for kind in kinds)
+        self.whole = Code("whole", classes, 1, depth, components)
+        self.register_buffer("discovered", torch.zeros(classes * parts, depth))
+        self.register_buffer("mean", torch.zeros(depth))
+        self.register_buffer("biases", torch.zeros(2, classes))
+        self.adjustment = nn.Parameter(torch.zeros(classes * parts, depth))
+        self.linear = nn.Linear(classes * parts, classes)
+        with torch.no_grad():  # each class starts by trusting its own parts
+            self.linear.weight.copy_(torch.eye(classes).repeat_interleave(parts, 1) / parts)
+            self.linear.bias.zero_()
+
+    def models(self) -> Tensor:
+        """The parts (classes · parts, depth), with what refinement has added to them."""
+        return self.discovered + self.adjustment * self.discovered.square().mean().sqrt()
+
+    def respond(self, image: Described, models: Tensor) -> Tensor:
+        return inner_products(models, image.descriptors - self.mean)
+
+    def soft_scores(self, descriptors: Tensor) -> Tensor:
+        """Each part's response (images, classes · parts) under a soft assignment of its class's parts to the regions.
+
+        It is differentiable, so `linear` on these and the parts themselves can be trained end to end.
+        """
+        responses = self.models() @ (descriptors - self.mean).mT
+        spread = responses.detach().std(2, correction=0).mean(1).clamp(min=1e-9)[:, None, None]
+        plan = sinkhorn((responses / spread).unflatten(1, (-1, self.parts)), self.temperature, 10, check=False)
+        return (plan.flatten(1, 2) * responses).sum(2) / self.discovered.norm(dim=1).mean().sqrt()
+
+    @torch.no_grad()
+    def forward(self, image: Described) -> Verdict:
+        models = self.models()
+        summary = summarise(self.respond(image, models), image.boxes)
+        if self.codes:
+            evidence = sum(code(self._blocks(code.kind, image, summary, models)) for code in self._codes) / len(self.codes)
+            bias = self.biases[0]
+        else:
+            evidence, bias = self.linear.weight * self.soft_scores(image.descriptors[None]), self.linear.bias
+        scores = evidence.sum(1) + bias
+        return Verdict(scores, self.whole(image.whole[None])[:, 0] + self.biases[1], evidence[scores.argmax()], summary)
+
+    @torch.no_grad()
+    def fit_classifier(
+        self,
+        images: Callable[[int], Described],
+        summaries: Sequence[Summary],
+        targets: Tensor,
+        training: int,
+        models: Callable[[int, slice], Tensor] | None = None,
+    ) -> None:
+        """Fit the SVM and the full-image baseline. Images past the first `training` are for validation.
+
+        Args:
+            images: gives an image by its number. They needn't fit in memory together.
+            models: gives some parts' models for an image, if they aren't the same for all.
+        """
+        count, shared = len(summaries), self.models()
+        if count > MAX_IMAGES:
+            raise ValueError(f"parts take at most {MAX_IMAGES:,} training images, not {count:,}")
+
+        def read(code: Code, parts: slice) -> Tensor:
+            blocks = code.mean.new_empty(count, *code.mean[parts].shape)
+            for k, summary in enumerate(summaries):
+                own = models(k, parts) if models and code.kind == "wcop" else shared[parts]
+                blocks[k] = self._blocks(code.kind, images(k), Summary(summary.scores[parts], summary.best[parts]), own)
+            return blocks
+
+        for codes, bias in zip((self._codes, [self.whole]), self.biases, strict=True):
+            if fits := [code.fit(partial(read, code), count, training) for code in codes]:
+                dual, bias[:] = fit_svm(torch.stack([gram for gram, _ in fits]).mean(0), targets, self.costs)
+                for _, take in fits:
+                    take(dual)
+
+    @property
+    def _codes(self) -> list[Code]:
+        return [code for code in self.codes if isinstance(code, Code)]
+
+    def _blocks(self, kind: str, image: Described, summary: Summary, models: Tensor) -> Tensor:
+        if kind == "whole":
+            return image.whole[None]
+        if kind == "wcop":
+            return inner_products(self.respond(image, models).relu_(), (image.descriptors - self.mean).T)
+        if "bop" in kind:
+            return summary.scores[:, : 2 if kind == "bop" else 6]
+        return image.descriptors.index_select(0, summary.best.to(image.descriptors.device))
