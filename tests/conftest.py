@@ -1,8 +1,13 @@
+import functools
 import os
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from deepperm.data.demo import demo_scenes
+from tests.commands import TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, TINY_VOC, VOC_KINDS, command
+from tests.samples import write_voc
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
@@ -20,3 +25,24 @@ def scratch_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Gives the folder of a short run of each kind, made when first asked for."""
+    top = tmp_path_factory.mktemp("trained")
+
+    @functools.cache
+    def folder(kind):
+        if kind in VOC_KINDS:
+            settings = [f"experiment=transfer_{kind}", f"data.root={write_voc(top / kind)}", *TINY_VOC]
+            settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
+        elif kind == "probe":
+            settings = ["experiment=transfer_probe", f"data.root={demo_scenes()}", "model.size=32"]
+            settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
+        else:
+            settings = {"ranking": TINY_DIGITS, "jigsaw": TINY_JIGSAW, "parts": TINY_PARTS}[kind]
+        command("train", *settings, f"output={top / kind / 'run'}")
+        return top / kind / "run"
+
+    return folder

@@ -17,6 +17,8 @@ discovery:
   capacity: 1
   absence: 0.0
   ridge: 1.0
+  centre: true
+  overlap: 0.6
 classifier:
   _target_: deepperm.parts.PartModel
   _partial_: true

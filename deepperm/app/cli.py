@@ -23,45 +23,44 @@ PATHS = ("checkpoint", "data.labels", "data.root", "hydra.run.dir", "hydra.sweep
 
 def train() -> None:
     """`deepperm-train`: fit, then test."""
-    with _command(), sweep.summarised():
+    with _plain_errors(), sweep.summarised():
         _launch("train", job.train)
 
 
 def evaluate() -> None:
     """`deepperm-eval`: test a stored model."""
-    with _command(), sweep.summarised():
+    with _plain_errors(), sweep.summarised():
         _launch("eval", job.evaluate)
 
 
 def predict() -> None:
     """`deepperm-predict`: answers and pictures for new images."""
-    with _command():
+    with _plain_errors():
         _launch("predict", job.predict)
 
 
 def export() -> None:
     """`deepperm-export`: the backbone, for use without deepperm."""
-    with _command():
+    with _plain_errors():
         _launch("export", job.export)
 
 
 @contextmanager
-def _command() -> Iterator[None]:
+def _plain_errors() -> Iterator[None]:
     """End a mistake in the settings or files with one line, and anything else with its traceback."""
-    verbose = os.environ.get("HYDRA_FULL_ERROR") == "1"
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra would print the error itself
-    sys.path.append(str(Path.cwd()))  # for the user's own backbones
     try:
         yield
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        if verbose or not errors.is_mistake(error):
+        if os.environ.get("DEEPPERM_TRACEBACK") or not errors.is_mistake(error):
             raise
         sys.exit(f"Error: {errors.one_line(error)}")
 
 
 def _launch(config: str, function: Callable[[Any], Any]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would print errors itself
+    sys.path.append(str(Path.cwd()))  # for the user's own backbones
     arguments = sys.argv[1:]
     many = bool({"-m", "--multirun"} & set(arguments)) or any(item.startswith("sweep=") for item in arguments)
     placement = Placement.find()
@@ -73,9 +72,14 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     arguments.insert(first, f"hydra.job.name='{placement.run_name(arguments)}'")
     sys.argv[1:] = arguments
     OmegaConf.register_new_resolver("slurm_gpus", lambda kind, count: None if kind == "cpu" else count, replace=True)
+
+    def guarded(settings: Any) -> Any:
+        with _plain_errors():
+            return function(settings)
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\s*The version_base")  # Hydra 1.3 needs the argument, and 1.4 frowns on it
-        main = hydra.main(str(CONF), config, version_base="1.3")(function)
+        main = hydra.main(str(CONF), config, version_base="1.3")(guarded)
     main()
 
 

@@ -56,6 +56,7 @@ def _check_numbers(target: Any, arguments: dict[str, Any], key: str) -> None:
     """Hold numbers and switches to the annotations, so that `lr=fast` fails here and not in training."""
     for owner in inspect.getmro(target)[:-1] if inspect.isclass(target) else ():
         for name, parameter in inspect.signature(owner.__init__).parameters.items():  # type: ignore[misc]
-            kinds = next((kinds for hint, kinds in NUMBERS.items() if parameter.annotation == hint), None)
+            hints = parameter.annotation, type(parameter.default) if name == "lr" else None  # lr may be a tensor too
+            kinds = next((kinds for hint, kinds in NUMBERS.items() if hint in hints), None)
             if name in arguments and kinds and not isinstance(arguments[name], kinds):
                 raise ValueError(f"{key}.{name} must be of type {kinds[0].__name__}, not {arguments[name]!r}")

@@ -65,6 +65,7 @@ def _dispatch(command: str, config: DictConfig) -> float:
 def _run(command: str, config: Config, folder: Path, group: str | None, placement: Placement) -> float:
     for key in "output", "backbone", "optimizer":  # the folder may move, and the model has the other two
         config.pop(key, None)
+    taken = (folder / ".lock").exists()
     try:
         placement.check(config["trainer"])
         count = device_count(config["trainer"])
@@ -73,5 +74,6 @@ def _run(command: str, config: Config, folder: Path, group: str | None, placemen
             return processes.spawn(count, command, config, folder, group)
         return processes.work(command, config, folder, group)
     finally:
-        if placement.processes == 1 and not any(folder.iterdir()):
+        if placement.processes == 1 and {path.name for path in folder.iterdir()} <= {".lock"} and not taken and folder != Path.cwd():
+            (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()

@@ -60,6 +60,7 @@ class Start(Callback):
 @contextmanager
 def summarised() -> Iterator[None]:
     """If a sweep runs inside, end it with its table, and with an error if any job did not succeed."""
+    Start.folder = None
     try:
         yield
     except Exception:

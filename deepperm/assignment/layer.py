@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from deepperm.assignment.linear import linear_assignment
 from deepperm.assignment.problem import as_float
-from deepperm.assignment.soft import log_sinkhorn, sinkhorn
+from deepperm.assignment.soft import check_settings, log_sinkhorn, sinkhorn
 
 
 class Sinkhorn(nn.Module):
@@ -29,6 +29,7 @@ class Sinkhorn(nn.Module):
         check: bool = True,
     ) -> None:
         super().__init__()
+        check_settings(temperature, iterations, tolerance)
         if noise < 0:
             raise ValueError(f"noise can't be negative, as {noise} is")
         self.temperature, self.iterations, self.tolerance = temperature, iterations, tolerance

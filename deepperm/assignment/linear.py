@@ -52,7 +52,7 @@ def permutation_matrix(columns: Tensor, width: int | None = None) -> Tensor:
 def _minimise(costs: np.ndarray) -> np.ndarray:
     batch, n, m = costs.shape
     rows, columns = lap.lapjvh_batch(costs, extend_cost=True, return_cost=False, n_threads=torch.get_num_threads())
-    matched = np.concatenate(columns).reshape(batch, -1)
+    matched = np.frombuffer(bytearray().join(columns), np.int64).reshape(batch, -1)  # twice as fast as np.stack
     if n <= m:
         return matched
     result = np.full((batch, n), -1)

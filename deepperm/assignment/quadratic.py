@@ -1,7 +1,8 @@
 """The quadratic assignment of a class's parts to the regions of its images (Sicre et al., 2016)."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -41,17 +42,25 @@ class PartProblem:
         if not 0 < matching.shape[1] * self.capacity <= regions:
             raise ValueError(f"{matching.shape[1]} parts of capacity {self.capacity} don't fit in {regions} regions")
 
+    def pieces(self, *matchings: Tensor) -> list[tuple[Any, ...]]:
+        """The problem and the `matchings`, cut by image into pieces that stay in the CPU's cache."""
+        size = max(2**17 // matchings[0][0].numel(), 1) if self.descriptors.is_cpu else len(self.descriptors)
+        problems = [replace(self, descriptors=some) for some in self.descriptors.split(size)]
+        return list(zip(problems, *(matching.split(size) for matching in matchings), strict=True))
+
     def centroids(self, matching: Tensor) -> Tensor:
         """Each part's mean descriptor. Less `mean`, this is its LDA model."""
-        pairs = zip(matching, self.descriptors, strict=True)
-        if matching.is_cpu:
-            return torch.stack([inner_products(weights, image.T) for weights, image in pairs]).sum(0) / self.mass
-        return (matching @ self.descriptors).sum(0) / self.mass
+        if not matching.is_cpu:
+            return (matching @ self.descriptors).sum(0) / self.mass
+        sums = (inner_products(weights, image.T) for weights, image in zip(matching, self.descriptors, strict=True))
+        return reduce(Tensor.add_, sums).div_(self.mass)
 
     def respond(self, models: Tensor) -> Tensor:
         """The response of each model (parts, d) to each region, shaped like a matching."""
         if not models.is_cpu:
             return models @ self.descriptors.mT
+        if len(self.descriptors) == 1:
+            return inner_products(models, self.descriptors[0])[None]
         responses = models.new_empty(len(self.descriptors), len(models), self.descriptors.shape[1])
         for response, image in zip(responses, self.descriptors, strict=True):
             response.copy_(inner_products(models, image))

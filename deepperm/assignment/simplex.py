@@ -30,13 +30,15 @@ def sorted_threshold(points: Tensor, total: float) -> Tensor:
 def _project(start: int, stop: int, rows: np.ndarray, total: float) -> bool:
     """Michelot's method: raise the threshold until it leaves no further entry behind."""
     real = rows.dtype.type
-    for row in rows[start:stop]:
+    for i in range(start, stop):
+        row = rows[i]
         threshold, kept = real(np.finfo(rows.dtype).min), real(len(row) + 1)
         while True:
             mass, count = real(0), real(0)
             for j in range(len(row)):
-                mass += row[j] if row[j] > threshold else real(0)
-                count += real(1) if row[j] > threshold else real(0)
+                inside = real(row[j] > threshold)
+                mass += inside * row[j]
+                count += inside
             if count >= kept or count == 0:
                 break
             threshold, kept = real((mass - total) / count), count

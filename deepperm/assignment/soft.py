@@ -86,6 +86,15 @@ def sinkhorn_residual(plan: Tensor, sizes: Tensor | None = None) -> Tensor:
     return excess.abs().where(exact, excess.clamp(min=0)).amax(-1)
 
 
+def check_settings(temperature: float, iterations: int | None, tolerance: float, limit: int = 1) -> None:
+    if not 0 < temperature < math.inf:
+        raise ValueError(f"temperature must be positive and finite, not {temperature}")
+    if iterations is not None and iterations < 0:
+        raise ValueError(f"iterations can't be negative, as {iterations} is")
+    if not tolerance > 0 or limit < 1:
+        raise ValueError(f"tolerance and max_iterations must be positive, not {tolerance} and {limit}")
+
+
 def _normalise(
     scores: Tensor,
     temperature: float,
@@ -97,12 +106,7 @@ def _normalise(
     check: bool,
     log: bool,
 ) -> Tensor:
-    if not 0 < temperature < math.inf:
-        raise ValueError(f"temperature must be positive and finite, not {temperature}")
-    if iterations is not None and iterations < 0:
-        raise ValueError(f"iterations can't be negative, as {iterations} is")
-    if not tolerance > 0 or limit < 1:
-        raise ValueError(f"tolerance and max_iterations must be positive, not {tolerance} and {limit}")
+    check_settings(temperature, iterations, tolerance, limit)
     scores = as_float(scores)
     if mask is not None:
         scores = scores.masked_fill(~mask, -math.inf)

@@ -1,5 +1,6 @@
 """Solvers for `PartProblem`. Each is called with the problem and a matching to start from."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -93,14 +94,14 @@ class GFB:
 
     Args:
         rho: ρ as a share of ‖A‖. The paper's GFBρ has 1e-3, and above 1 the problem is convex.
-        lipschitz: the inverse step L as a share of ‖A‖. The paper has 0.1; the proof needs more than `rho`.
+        lipschitz: the inverse step L as a share of ‖A‖. Below 2, as with the paper's 0.1, it can diverge.
         steps: the most iterations.
         tolerance: stop once the matching and its two projections agree this closely.
     """
 
     rho: float = 0.0
-    lipschitz: float = 0.1
-    steps: int = 100
+    lipschitz: float = 3.0
+    steps: int = 300
     tolerance: float = 1e-4
 
     def __call__(self, problem: PartProblem, start: Tensor) -> Solution:
@@ -108,17 +109,24 @@ class GFB:
         step = 1 / (self.lipschitz * problem.norm() or 1.0)
         shrink = 2 * self.rho / self.lipschitz
         # The paper's two auxiliary matrices are matching + gap and matching - gap.
-        matching, gap, rows = start.contiguous().clone(), torch.zeros_like(start), start.new_empty(start.shape)
+        matching, gap = start.clone(memory_format=torch.contiguous_format), start.new_zeros(start.shape)
+        pieces = problem.pieces(matching, gap)
         for iteration in range(1, self.steps + 1):
-            columns = problem.respond(step * (2 * centroids - problem.mean)).add_(matching, alpha=1 - shrink)
-            project_simplex_(torch.sub(columns, gap, out=rows), problem.capacity)
-            columns.add_(gap)
-            columns.sub_((columns.sum(1, keepdim=True) - 1).relu_() / columns.shape[1])
-            done = iteration % 10 == 0 and all((side - matching).abs_().max() < self.tolerance for side in (rows, columns))
-            torch.lerp(rows, columns, 0.5, out=matching)
-            gap.add_(rows).sub_(matching)
-            centroids = problem.centroids(matching)
+            ascent, watch = step * (2 * centroids - problem.mean), iteration % 10 == 0
+            centroids, change = torch.zeros_like(centroids), 0.0
+            for piece, own, own_gap in pieces:
+                columns = piece.respond(ascent).add_(own, alpha=1 - shrink)
+                rows = project_simplex_(columns - own_gap, problem.capacity)
+                columns.add_(own_gap)
+                columns.sub_(columns.sum(1, keepdim=True).sub_(1).relu_(), alpha=1 / columns.shape[1])
+                if watch:
+                    change = max(change, *(side.sub(own).abs_().max().item() for side in (rows, columns)))
+                torch.lerp(rows, columns, 0.5, out=own)
+                own_gap.add_(rows).sub_(own)
+                centroids.add_(piece.centroids(own), alpha=piece.mass / problem.mass)
             objectives.append(problem.objective(centroids))
-            if done:
+            if change > 1e3 or not math.isfinite(objectives[-1]):
+                raise ValueError(f"GFB diverges with lipschitz={self.lipschitz}: raise it above {2 * max(1, self.rho)}")
+            if watch and change < self.tolerance:
                 break
         return problem.solution(matching, objectives)

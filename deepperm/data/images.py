@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageCms, ImageOps
 from torch import Tensor
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2.functional import resize
 
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -30,10 +32,9 @@ def read_image(path: Path, size: Size = None, fit: Fit = "both") -> Tensor:
             if size:
                 file.draft(None, _fitted(file.size, size, fit))  # JPEG can decode at a fraction of its size
             ImageOps.exif_transpose(file, in_place=True)
-            image = _as_rgb(file)
-            if size:
-                image = image.resize(_fitted(image.size, size, fit), Image.Resampling.BICUBIC, reducing_gap=3)
-            return torch.from_numpy(np.array(image)).permute(2, 0, 1)
+            pixels = torch.from_numpy(np.array(_as_rgb(file))).permute(2, 0, 1)
+            # several times faster than Pillow's resize
+            return resize(pixels, list(_fitted(file.size, size, fit)[::-1]), InterpolationMode.BICUBIC) if size else pixels
     except Image.DecompressionBombError:
         raise ValueError(f"{path} has more than the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:

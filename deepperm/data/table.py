@@ -40,7 +40,7 @@ class Table:
         if not rows:
             raise ValueError(f"{path} has no rows below its headings")
         for row, (_, cells) in enumerate(rows):
-            if any(cells[len(header[1]) :]):
+            if any(cells[max(k for k, heading in enumerate(header[1]) if heading) + 1 :]):
                 raise self.error(row, f"there are more cells than headings; is there an unquoted {self.separator!r}?")
         self.columns = {
             heading.lower(): [cells[k] if k < len(cells) else "" for _, cells in rows]

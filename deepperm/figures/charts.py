@@ -14,7 +14,7 @@ def confusion_matrix(predicted: Tensor, truth: Tensor, classes: Sequence[str]) -
     counts = (truth * size + predicted).bincount(minlength=size**2).view(size, size)
     figure = Figure((min(3.5 + 0.25 * size, 20),) * 2, dpi=110, layout="constrained")
     axes = figure.subplots()
-    axes.imshow(counts / counts.sum(1, keepdim=True).clamp(min=1), cmap="Blues", vmin=0, vmax=1)
+    axes.imshow((counts / counts.sum(1, keepdim=True).clamp(min=1)).numpy(), cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="predicted", ylabel="true")
     if size <= 100:
         axes.set_xticks(range(size), classes, rotation=90, fontsize=8, parse_math=False)
@@ -29,7 +29,7 @@ def curves(series: dict[str, Tensor], xlabel: str, ylabel: str) -> Figure:
     """A line for each series, with a legend if there are few."""
     figure = Figure((6, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
-    lines = [axes.plot(values.cpu(), marker=".")[0] for values in series.values()]
+    lines = [axes.plot(values.tolist(), marker=".")[0] for values in series.values()]
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(series) <= 10:

@@ -60,11 +60,11 @@ def _draw(axes: Axes, panel: Panel) -> None:
     height, width = image.shape[-2:]
     extent = (0, width, height, 0)
     if image.ndim == 2:
-        axes.imshow(image, cmap="viridis", vmin=0, vmax=1, extent=extent)
+        axes.imshow(image.numpy(), cmap="viridis", vmin=0, vmax=1, extent=extent)
     else:
-        axes.imshow(image.permute(1, 2, 0), extent=extent)
+        axes.imshow(image.permute(1, 2, 0).numpy(), extent=extent)
     if panel.heat is not None:
-        axes.imshow(panel.heat.cpu(), cmap="inferno", vmin=0, vmax=1, alpha=0.6, extent=extent)
+        axes.imshow(panel.heat.cpu().numpy(), cmap="inferno", vmin=0, vmax=1, alpha=0.6, extent=extent)
     if panel.mask is not None:
         mask = panel.mask.cpu().long().numpy()
         colours = PALETTE((mask - 1) % 20)

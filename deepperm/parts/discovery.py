@@ -32,7 +32,10 @@ class Discovery:
         capacity: κ, the regions that a part takes in each image.
         absence: the share of the class's images, those where it matches worst, in which a part counts as absent.
         ridge: added to the covariance, as a multiple of its mean variance.
+        centre: subtract μ from the descriptors, so that B = 0. Otherwise IPFP and GFB are drawn to regions
+            that merely resemble the mean, and GFB's step is tiny. The other solvers don't change.
         clusters: k-means candidates for each part.
+        overlap: the cosine above which a candidate counts as a repeat of a better one. The paper keeps repeats.
         sharpness: of the softmax that gives the first matching, per standard deviation of the responses.
         negatives: how many images of other classes the candidates are judged on.
     """
@@ -42,7 +45,9 @@ class Discovery:
     capacity: int = 1
     absence: float = 0.0
     ridge: float = 1.0
+    centre: bool = True
     clusters: int = 3
+    overlap: float = 0.6
     sharpness: float = 4.0
     negatives: int = 200
 
@@ -55,8 +60,9 @@ class Discovery:
 
     def __call__(self, positives: Tensor, negatives: Tensor, whitening: Whitening, seed: int = 0) -> ClassParts:
         """Learn from the descriptors (images, regions, d) of the class's images and of some others."""
-        mean = whitening.mean @ whitening.matrix
-        problem = PartProblem(inner_products(positives.float(), whitening.matrix), mean, self.capacity)
+        origin = whitening.mean * self.centre
+        mean = (whitening.mean - origin) @ whitening.matrix
+        problem = PartProblem(inner_products(positives - origin, whitening.matrix), mean, self.capacity)
         solution = self.solver(problem, self.initialise(problem, negatives, whitening, seed))
         sums, masses = solution.matching @ problem.descriptors, solution.matching.sum(2, keepdim=True)
         if absent := int(self.absence * len(sums)):
@@ -82,11 +88,22 @@ class Discovery:
         sample = problem.descriptors.flatten(0, 1)[drawn].cpu().numpy()
         centres = KMeans(count, init="random", n_init=1, max_iter=10, random_state=seed).fit(sample).cluster_centers_
         models = torch.from_numpy(centres).to(problem.mean) - problem.mean
-        responses, offsets, raw = problem.respond(models), models @ problem.mean, models @ whitening.matrix
-        own = responses.amax(2).mean(0) - offsets
-        other = torch.stack([inner_products(raw, image.float()).amax(1) for image in negatives]).mean(0) - offsets
+        responses, raw = problem.respond(models), models @ whitening.matrix
+        own = responses.amax(2).mean(0) - models @ problem.mean
+        other = torch.stack([inner_products(raw, image.float()).amax(1) for image in negatives]).mean(0)
+        other -= raw @ whitening.mean
         # Responses can be negative. The floor keeps such a candidate's ratio large and its sign right.
-        best = (own / other.clamp(min=0.05 * own.abs().mean().item() + 1e-12)).topk(self.parts).indices
-        responses = responses[:, best]
+        ratios = own / other.clamp(min=0.05 * own.abs().mean().item() + 1e-12)
+        responses = responses[:, self._distinct(models, ratios.argsort(descending=True).tolist())]
         spread = responses.std(2, correction=0, keepdim=True).mean(0).clamp(min=1e-12)
         return self.capacity * (responses * (self.sharpness / spread)).softmax(2)
+
+    def _distinct(self, models: Tensor, ranked: list[int]) -> list[int]:
+        """The best candidates, with those that repeat a better one moved to the back."""
+        directions = torch.nn.functional.normalize(models)
+        alike = (directions @ directions.T > self.overlap).cpu().numpy()
+        kept: list[int] = []
+        repeats: list[int] = []
+        for candidate in ranked:
+            (repeats if alike[candidate, kept].any() else kept).append(candidate)
+        return (kept + repeats)[: self.parts]

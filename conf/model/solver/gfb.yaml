@@ -1,5 +1,5 @@
 # @package model.discovery.solver
 _target_: deepperm.assignment.GFB
 rho: 0.0
-lipschitz: 0.1
-steps: 100
+lipschitz: 3.0
+steps: 300

@@ -1,0 +1,5 @@
+# @package _global_
+# DeepPermNet on OSR, with the VGG16 of its best figure.
+defaults:
+  - rank_pubfig
+  - override /backbone: vgg16

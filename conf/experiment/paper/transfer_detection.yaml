@@ -1,0 +1,9 @@
+# @package _global_
+# The poster's detection column: a stride-4 AlexNet on VOC 2007.
+defaults:
+  - /experiment/transfer_detection
+  - override /backbone: alexnet
+
+data: {year: 2007, size: 600}
+optimizer:
+  lr: 0.0002

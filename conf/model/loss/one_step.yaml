@@ -1,0 +1,5 @@
+defaults:
+  - sinkhorn
+
+# As in the released DeepPermNet models.
+iterations: 1

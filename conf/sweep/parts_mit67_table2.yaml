@@ -1,0 +1,9 @@
+# @package _global_
+# Sicre et al., table 2: the solvers.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      experiment: paper/parts_mit67_r_fc,paper/parts_mit67_p_c
+      model/solver: isa,ipfp,hungarian,gfb,gfb_rho
+      model.classifier.encoding: bop,cop

@@ -1,0 +1,97 @@
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.testing import assert_close
+
+from deepperm import linear_assignment, sinkhorn
+from deepperm.assignment import permutation_matrix
+from deepperm.nn import AlexNet, PositionHead, ScoreHead, SigmoidLoss, SinkhornLoss, SmallCNN, Timm
+from deepperm.nn.probe import fit_probe
+from deepperm.nn.saliency import saliency
+from deepperm.nn.window import window_sort
+
+RESNET, VIT = partial(Timm, "resnet10t", False), partial(Timm, "vit_tiny_patch16_224", False)
+
+
+@pytest.mark.parametrize("make", [SmallCNN, AlexNet, RESNET, partial(RESNET, stage=-2), partial(RESNET, fully_connected=True), VIT])
+def test_the_backbone_contract(make):
+    backbone, images = make(grid=(2, 1)), torch.randint(256, (2, 3, 64, 80), dtype=torch.uint8)
+    backbone(images).sum().backward()
+    assert all(parameter.grad is not None for parameter in backbone.parameters() if parameter.requires_grad)
+    assert backbone.eval()(images).shape == (2, backbone.width)
+    assert backbone.feature_map(images).shape[1] == backbone.channels
+    assert_close(backbone(images), backbone(images / 255), atol=1e-4, rtol=1e-4)
+
+
+def test_a_frozen_backbone_never_changes():
+    backbone = SmallCNN(frozen=True)
+    before = backbone.fingerprint()
+    assert not backbone(torch.rand(2, 3, 16, 16)).requires_grad
+    backbone.train()(torch.rand(2, 3, 16, 16))
+    assert backbone.fingerprint() == before != SmallCNN(frozen=True).fingerprint()
+
+
+@pytest.mark.parametrize("make", [PositionHead, partial(PositionHead, layers=2), ScoreHead])
+def test_heads_are_equivariant(make):
+    head, cycle = make(6, 4, 3), [1, 2, 3, 0]
+    for parameter in head.parameters():
+        torch.nn.init.normal_(parameter, std=0.2)
+    items = head.embed(torch.randn(8, 6)).unflatten(0, (2, 4))
+    assert head(items).shape == (2, 3, 4, 4)
+    assert_close(head(items[:, cycle]), head(items)[:, :, cycle])
+
+
+@pytest.mark.parametrize("length", [2, 11])
+def test_the_score_head_sorts_any_length(length):
+    head = ScoreHead(6, 5)
+    items = head.embed(torch.randn(length, 6))
+    assert torch.equal(linear_assignment(head(items[None]))[0, 0], head.image_scores(items)[:, 0].argsort().argsort())
+
+
+@pytest.mark.parametrize(("head", "low", "high"), [(PositionHead(1, 3), [9.0, 0, 0], [0.0, 9, 0]), (ScoreHead(1, 3), [0.0], [2.0])])
+def test_comparisons(head, low, high):
+    beliefs = head.compare(torch.tensor([low, high]), torch.tensor([high, low]))[:, 0].exp()
+    assert beliefs.argmax(1).tolist() == [0, 2]
+    assert_close(beliefs.sum(1), torch.ones(2))
+
+
+def test_losses_without_ties_are_the_papers():
+    scores, ranks = torch.randn(3, 4, 4), torch.rand(3, 4).argsort(1)
+    truth = permutation_matrix(ranks)
+    assert_close(SinkhornLoss()(scores, ranks), -(sinkhorn(scores, 1, 10).log() * truth).sum() / 12)
+    assert_close(SigmoidLoss()(scores, ranks), 4 * binary_cross_entropy_with_logits(scores, truth))
+
+
+@pytest.mark.parametrize("loss", [SinkhornLoss(), SigmoidLoss()])
+def test_ties_and_gaps_cost_nothing(loss):
+    swapped = (60 * permutation_matrix(torch.tensor([[1, 0, 2]])) - 30).requires_grad_()
+    assert loss(swapped, torch.tensor([[1, 1, 2]])) < 1e-6
+    scores, levels = torch.randn(3, 3, 3, requires_grad=True), torch.tensor([[0, 2, 1], [5, 5, 5], [1, torch.nan, 0]])
+    assert_close(loss(scores, levels), loss(scores[:1], levels[:1]))
+    assert loss(scores[1:], levels[1:]) == 0
+    assert torch.autograd.grad(loss(scores, levels), scores)[0][1:].abs().sum() == 0
+
+
+@given(st.integers(1, 300), st.integers(2, 8))
+def test_the_window_sorts_with_a_perfect_judge(count, length):
+    values = torch.randperm(count, generator=torch.Generator().manual_seed(count))
+    ranks = window_sort(count, length, lambda windows: values[windows].argsort(1).argsort(1), passes=64)
+    assert torch.equal(ranks, values)
+
+
+def test_saliency_is_where_the_model_looks():
+    heat = saliency(lambda images: images[:, :, :5, :5].sum(), torch.full((1, 3, 20, 20), 9, dtype=torch.uint8))
+    assert heat[0, 1, 1] == pytest.approx(1)
+    assert heat[0, 10:].max() == 0
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_probe_undoes_scale_and_offset(classes):
+    labels = torch.arange(90) % classes
+    features = (6 * torch.eye(classes, 4)[labels] + torch.randn(90, 4)) * torch.tensor([0.1, 1, 10, 1]) + 50
+    layer = fit_probe(features[:30], labels[:30], (features[30:60], labels[30:60]))
+    assert torch.equal(layer(features[60:]).argmax(1), labels[60:])
