@@ -46,7 +46,9 @@ def run(cache: Cache) -> None:
     def stack(numbers: torch.Tensor) -> torch.Tensor:
         return torch.stack([image(number).descriptors for number in numbers.tolist()])
 
-    heading(f"{CLASSES} classes × {IMAGES} images × {REGIONS:,} regions × {DEPTH}", "stage", "seconds", "peak GB so far")
+    heading(
+        f"{CLASSES} classes × {IMAGES} images × {REGIONS:,} regions × {DEPTH}", "stage", "seconds", "peak GB so far"
+    )
     with stage("generate and store"):
         for number, label in enumerate(labels):
             cache[str(number)] = generate(prototypes[label], boxes)._asdict()

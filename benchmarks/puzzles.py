@@ -14,15 +14,27 @@ from deepperm.data import JigsawFolder, Puzzle
 
 BATCH = 32
 PUZZLE = Puzzle(cell=75, tile=64, colour=0.3, grey=0.3, normalise=True)
-WHOLE = transforms.Compose([transforms.Resize(256), transforms.RandomCrop(225), transforms.RandomHorizontalFlip(), transforms.RandomGrayscale(0.3)])
+WHOLE = transforms.Compose(
+    [
+        transforms.Resize(256),
+        transforms.RandomCrop(225),
+        transforms.RandomHorizontalFlip(),
+        transforms.RandomGrayscale(0.3),
+    ]
+)
 TILE = transforms.Compose([transforms.RandomCrop(64), transforms.ColorJitter(0.3, 0.3, 0.3), transforms.ToTensor()])
 
 
 def write_photos(folder: Path, extent: tuple[int, int], count: int) -> None:
     """Noise with detail at every scale, which compresses about as a photo does."""
     generator = np.random.default_rng(0)
-    layers = [generator.integers(0, 256, (max(extent[1] // k, 1), max(extent[0] // k, 1), 3), np.uint8) for k in (2, 8, 64)]
-    mixed = sum(share * np.asarray(Image.fromarray(x).resize(extent)) for share, x in zip((0.15, 0.25, 0.6), layers, strict=True))
+    layers = [
+        generator.integers(0, 256, (max(extent[1] // k, 1), max(extent[0] // k, 1), 3), np.uint8) for k in (2, 8, 64)
+    ]
+    mixed = sum(
+        share * np.asarray(Image.fromarray(x).resize(extent))
+        for share, x in zip((0.15, 0.25, 0.6), layers, strict=True)
+    )
     Image.fromarray(mixed.astype(np.uint8)).save(folder / "0.jpg", quality=85)
     for number in range(1, count):
         (folder / f"{number}.jpg").hardlink_to(folder / "0.jpg")
@@ -56,10 +68,21 @@ def measure(folder: Path) -> list[float]:
 
 def main() -> None:
     torch.set_num_threads(1)
-    columns = "deepperm", "PIL per tile", "the same with JPEG draft", "deepperm, images in memory", "ratio", "ratio to draft"
+    columns = (
+        "deepperm",
+        "PIL per tile",
+        "the same with JPEG draft",
+        "deepperm, images in memory",
+        "ratio",
+        "ratio to draft",
+    )
     heading("Puzzles a second on one core, with the paper's sizes", "photo", *columns)
     for extent in (256, 256), (500, 375), (4000, 3000):
         with tempfile.TemporaryDirectory() as folder:
             write_photos(Path(folder), extent, 48)
             rates = measure(Path(folder))
-        row("×".join(map(str, extent)), *(round(rate) for rate in rates), *(f"{rates[0] / rates[k]:.1f}×" for k in (1, 2)))
+        row(
+            "×".join(map(str, extent)),
+            *(round(rate) for rate in rates),
+            *(f"{rates[0] / rates[k]:.1f}×" for k in (1, 2)),
+        )

@@ -29,24 +29,37 @@ def pot(method: str, scores: Tensor, temperature: float, iterations: int, tolera
     logits, rows = scores / temperature, torch.ones(batch, n)
     if n < m:
         logits, rows = torch.nn.functional.pad(logits, (0, 0, 0, 1)), torch.nn.functional.pad(rows, (0, 1), value=m - n)
-    solve, kernel = (ot.batch.bregman_log_projection_batch, logits) if method == "log" else (ot.batch.bregman_projection_batch, logits.exp())
+    solve, kernel = (
+        (ot.batch.bregman_log_projection_batch, logits)
+        if method == "log"
+        else (ot.batch.bregman_projection_batch, logits.exp())
+    )
     return solve(kernel, rows, torch.ones(batch, m), max_iter=iterations, tol=tolerance, grad="autodiff")["T"][:, :n]
 
 
 def pygm(scores: Tensor, temperature: float, iterations: int) -> Tensor:
-    return pygmtools.sinkhorn(scores, max_iter=2 * iterations, tau=temperature, batched_operation=True, backend="pytorch")
+    return pygmtools.sinkhorn(
+        scores, max_iter=2 * iterations, tau=temperature, batched_operation=True, backend="pytorch"
+    )
 
 
-PEERS: dict[str, Method] = {"POT": partial(pot, "scaling"), "POT log": partial(pot, "log"), "pygmtools": pygm, "loop": plain_loop}
+PEERS: dict[str, Method] = {
+    "POT": partial(pot, "scaling"),
+    "POT log": partial(pot, "log"),
+    "pygmtools": pygm,
+    "loop": plain_loop,
+}
 
 
-def both_ways(method: Method, scores: Tensor, weights: Tensor, temperature: float, iterations: int = 20) -> list[Tensor]:
+def both_ways(
+    method: Method, scores: Tensor, weights: Tensor, temperature: float, iterations: int = 20
+) -> list[Tensor]:
     plan = method(scores, temperature, iterations)
     return [plan, torch.autograd.grad(plan, scores, weights)[0]]
 
 
 def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
-    title = f"Forward and backward, 20 iterations, temperature {temperature}: milliseconds, and the ratio to the fastest peer"
+    title = f"Forward and backward, 20 iterations, temperature {temperature}: milliseconds"
     heading(title, "batch × n", "threads", "deepperm", *PEERS, "ratio")
     for batch, n in shapes:
         scores, weights = torch.randn(batch, n, n, requires_grad=True), torch.randn(batch, n, n)
@@ -54,7 +67,8 @@ def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
         ours = partial(both_ways, sinkhorn, scores, weights, temperature)
         expected = ours()
         for name, call in list(calls.items()):
-            if all(part.isfinite().all() for part in (result := call())):
+            result = call()
+            if all(part.isfinite().all() for part in result):
                 torch.testing.assert_close(result, expected, atol=1e-3 / temperature, rtol=1e-3)
             else:
                 del calls[name]
@@ -88,7 +102,9 @@ def _steps_needed(logits: Tensor) -> int:
         low, high = high, 2 * high
     while high - low > max(high // 20, 1):
         middle = (low + high) // 2
-        low, high = (middle, high) if sinkhorn_residual(sinkhorn(logits.double(), 1, middle)).max() > 1e-3 else (low, middle)
+        low, high = (
+            (middle, high) if sinkhorn_residual(sinkhorn(logits.double(), 1, middle)).max() > 1e-3 else (low, middle)
+        )
     return high
 
 

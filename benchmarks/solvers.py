@@ -81,12 +81,21 @@ class Paper:
 def main() -> None:
     torch.set_num_threads(2)
     problem, start = generate()
-    heading("80 images × 1,000 regions × 512, 100 parts: milliseconds", "solver", "deepperm", "plain", "ratio", "objective", "peak MB")
+    heading(
+        "80 images × 1,000 regions × 512, 100 parts: milliseconds",
+        "solver",
+        "deepperm",
+        "plain",
+        "ratio",
+        "objective",
+        "peak MB",
+    )
     for name, solver in SOLVERS.items():
         plain, reached = getattr(Paper(problem), name.lower()), []
         objective = solver(problem, start).objectives[-1]
         own = best_seconds(lambda solver=solver: solver(problem, start), 1)
         other = best_seconds(lambda plain=plain, reached=reached: reached.append(plain(start)), 0.5)
         torch.testing.assert_close(reached[0], objective, rtol=1e-3, atol=0)
-        code = f"from benchmarks import solvers, timing; solvers.SOLVERS['{name}'](*solvers.generate()); print(timing.memory_mb())"
+        code = f"from benchmarks import solvers, timing; solvers.SOLVERS['{name}'](*solvers.generate())"
+        code += "; print(timing.memory_mb())"
         row(name, ms(own), ms(other), f"{other / own:.1f}×", f"{objective:,.0f}", round(float(in_new_process(code))))

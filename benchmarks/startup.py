@@ -17,7 +17,10 @@ print(time.perf_counter() - start)
 def main() -> None:
     heading("Start-up", "what", "seconds")
     command = [sys.executable, "-c", "from deepperm.app.cli import train; train()", "--help"]
-    row("`deepperm-train --help`", f"{best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1):.2f}")
+    row(
+        "`deepperm-train --help`",
+        f"{best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1):.2f}",
+    )
     for iterations in 20, None:
         seconds = min(float(in_new_process(FIRST_CALL.format(iterations))) for _ in range(3))
         row(f"a first `sinkhorn(iterations={iterations})` after importing torch, kernels cached", f"{seconds:.2f}")

@@ -18,4 +18,4 @@ hydra:
   callbacks:
     sweep:
       _target_: deepperm.app.sweep.Start
-      check: false
+      check: true # build the jobs before they are queued on SLURM

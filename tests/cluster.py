@@ -42,7 +42,9 @@ def configuration(folder):
         "PreemptMode": "REQUEUE",
     }
     lines = [f"{key}={value}" for key, value in settings.items()]
-    lines += [f"NodeName=n{n} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs=8" for n, port in enumerate(ports, 1)]
+    lines += [
+        f"NodeName=n{n} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs=8" for n, port in enumerate(ports, 1)
+    ]
     lines += ["PartitionName=work Nodes=n[1-2] Default=YES PriorityTier=1 GraceTime=8"]
     return "\n".join([*lines, "PartitionName=urgent Nodes=n[1-2] PriorityTier=2 PreemptMode=OFF\n"])
 
@@ -58,16 +60,29 @@ def cluster(folder):
     # submitit asks sacct, which needs an accounting database.
     (folder / "bin/sacct").write_text('#!/bin/sh\necho "JobID|State|NodeList"\nsqueue -h -r -t all -o "%i|%T|%N"\n')
     (folder / "bin/sacct").chmod(0o755)
-    env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "MASTER_ADDR": "127.0.0.1"}
-    munge = [f"--{option}={folder}/munge.{ending}" for option, ending in {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}.items()]
+    env = {
+        "SLURM_CONF": str(folder / "slurm.conf"),
+        "PATH": f"{folder / 'bin'}:{os.environ['PATH']}",
+        "MASTER_ADDR": "127.0.0.1",
+    }
+    munge = [
+        f"--{option}={folder}/munge.{ending}"
+        for option, ending in {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}.items()
+    ]
 
     def ask(*arguments):
         return subprocess.run(arguments, env=os.environ | env, capture_output=True, text=True).stdout
 
     with ExitStack() as stack:
         log = stack.enter_context((folder / "daemons.log").open("w"))
-        for daemon in ["munged", "-F", "-f", *munge], ["slurmctld", "-D", "-c"], *(["slurmd", "-D", "-N", n] for n in ("n1", "n2")):
-            stack.callback(stack.enter_context(subprocess.Popen(daemon, env=os.environ | env, stdout=log, stderr=log)).terminate)
+        for daemon in (
+            ["munged", "-F", "-f", *munge],
+            ["slurmctld", "-D", "-c"],
+            *(["slurmd", "-D", "-N", n] for n in ("n1", "n2")),
+        ):
+            stack.callback(
+                stack.enter_context(subprocess.Popen(daemon, env=os.environ | env, stdout=log, stderr=log)).terminate
+            )
             wait_for((folder / "munge.sock").exists, 20)
         wait_for(lambda: ask("sinfo", "-h", "-p", "work", "-o", "%D %T").strip() == "2 idle", 60)
         try:

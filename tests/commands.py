@@ -22,9 +22,15 @@ TINY_DIGITS = [
 ]
 TINY_JIGSAW = [
     *["experiment=jigsaw_demo", *SHORT, "backbone.widths=[16,32]", "backbone.strides=[2,2]", "model.head.layers=1"],
-    *["data.puzzle.cell=20", "data.puzzle.tile=16", "data.batch_size=16", "data.batches_per_epoch=60", "trainer.max_epochs=2"],
+    *[
+        "data.puzzle.cell=20",
+        "data.puzzle.tile=16",
+        "data.batch_size=16",
+        "data.batches_per_epoch=60",
+        "trainer.max_epochs=2",
+    ],
 ]
-TINY_PARTS = ["experiment=parts_demo", *SHORT, "model.describer.regions.count=48", "model.discovery.parts=4"]
+TINY_PARTS = ["experiment=parts_demo", *SHORT, "model.describer.regions.count=128", "model.discovery.parts=4"]
 VOC_KINDS = ["classification", "detection", "segmentation"]
 TINY_VOC = [*SHORT, "data.size=64", "data.batch_size=2", "data.validation=0", "data.test=train", "trainer.max_epochs=2"]
 
@@ -77,5 +83,10 @@ def wandb_records(folder):
             if kind in (1, 4) and place <= len(raw):  # a whole record, or the last piece of one
                 records.append(Record.FromString(pending))
                 pending = b""
-        sittings.append({kind: [getattr(r, kind) for r in records if r.HasField(kind)] for kind in ("run", "history", "exit", "artifact")})
+        sittings.append(
+            {
+                kind: [getattr(r, kind) for r in records if r.HasField(kind)]
+                for kind in ("run", "history", "exit", "artifact")
+            }
+        )
     return sittings

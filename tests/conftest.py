@@ -9,12 +9,17 @@ from deepperm.data.demo import demo_scenes
 from tests.commands import TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, TINY_VOC, VOC_KINDS, command
 from tests.samples import write_voc
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
-# These also reach the processes that tests start.
-os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,7 +38,9 @@ def write_relative_attributes(folder, images="images"):
 
 
 def voc_object(name, box, difficult=0, inner=""):
-    corners = "".join(f"<{key}>{value}</{key}>" for key, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
+    corners = "".join(
+        f"<{key}>{value}</{key}>" for key, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+    )
     return f"<object><name>{name}</name>{inner}<difficult>{difficult}</difficult><bndbox>{corners}</bndbox></object>"
 
 
@@ -55,9 +57,17 @@ def write_voc(top, year=2012, count=6):
         picture.putpalette(list(range(256)) * 3)
         picture.save(folder / f"SegmentationClass/{n}.png")
         head = voc_object("head", (2, 2, 4, 4)).replace("object>", "part>")
-        objects = voc_object(("cat", "dog")[n % 2], (left + 1, 11, left + 36, 50)) + voc_object("person", (1, 1, 8, 8), 1, head)
-        (folder / f"Annotations/{n}.xml").write_text(f"<annotation><size><width>80</width><height>60</height></size>{objects}</annotation>")
+        objects = voc_object(("cat", "dog")[n % 2], (left + 1, 11, left + 36, 50)) + voc_object(
+            "person", (1, 1, 8, 8), 1, head
+        )
+        (folder / f"Annotations/{n}.xml").write_text(
+            f"<annotation><size><width>80</width><height>60</height></size>{objects}</annotation>"
+        )
     for kind in "Main", "Segmentation":
-        for name, ids in zip(("trainval", "test") if year == 2007 else ("train", "val"), (range(count - 2), range(count - 2, count)), strict=True):
+        for name, ids in zip(
+            ("trainval", "test") if year == 2007 else ("train", "val"),
+            (range(count - 2), range(count - 2, count)),
+            strict=True,
+        ):
             (folder / f"ImageSets/{kind}/{name}.txt").write_bytes("".join(f"{n}\r\n" for n in ids).encode())
     return top

@@ -11,8 +11,9 @@ backbone:
 model:
   describer:
     size: 128
-    regions: {smallest: 0.15, largest: 0.35}
+    regions: {count: 256, smallest: 0.12, largest: 0.3}
+  discovery: {parts: 8, capacity: 1, ridge: 0.1}
   classifier:
-    encoding: sbop+wcop
+    encoding: bop+wcop
 trainer:
   max_epochs: 0

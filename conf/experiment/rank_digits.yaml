@@ -2,7 +2,8 @@
 # Sorts three-digit numbers made of scikit-learn's digits. Needs no download.
 defaults:
   - override /data: digits
-  - override /model/head: score
+  - override /model/head: symbols
+  - override /model/loss: sharp
 
 backbone:
   widths: [32, 32, 64, 64]
@@ -11,6 +12,6 @@ backbone:
 data:
   batches_per_epoch: 100
 optimizer:
-  lr: 0.01
+  lr: 0.02
 trainer:
   max_epochs: 6

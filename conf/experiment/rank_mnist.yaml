@@ -2,13 +2,15 @@
 # Sorts four-digit numbers made of MNIST's digits.
 defaults:
   - override /data: mnist
-  - override /model/head: score
+  - override /model/head: symbols
+  - override /model/loss: sharp
 
 backbone:
-  widths: [24, 48, 64, 96, 128]
-  strides: [2, 1, 2, 1, 7]
+  widths: [16, 32, 48, 128]
+  strides: [2, 2, 1, 7]
   grid: [1, "${data.digits}"]
 data:
-  batches_per_epoch: 500
+  batch_size: 50
+  batches_per_epoch: 1500
 optimizer:
   lr: 0.005

@@ -13,8 +13,8 @@ describer:
   square_root: true
 discovery:
   _target_: deepperm.parts.Discovery
-  parts: 8
-  capacity: 1
+  parts: 4
+  capacity: 8
   absence: 0.0
   ridge: 1.0
   centre: true
@@ -22,6 +22,6 @@ discovery:
 classifier:
   _target_: deepperm.parts.PartModel
   _partial_: true
-  encoding: wcop
+  encoding: wcop+whole
   components: 512
   costs: [3.0, 1.0, 10.0]

@@ -20,7 +20,14 @@ from deepperm.tasks import Task
 Config = dict[str, Any]
 STARTS = ("imagenet", "random")
 # Lightning's advice that doesn't apply: images are in memory, backbones are frozen on purpose, ranks are started here.
-ADVICE = ("many workers", "in eval mode", "`srun` command is available", "LeafSpec", "GPU available but not used", "Total length of `list`")
+ADVICE = (
+    "many workers",
+    "in eval mode",
+    "`srun` command is available",
+    "LeafSpec",
+    "GPU available but not used",
+    "Total length of `list`",
+)
 
 
 def complete(config: Config) -> Config:
@@ -34,7 +41,11 @@ def complete(config: Config) -> Config:
         return config
     backbone = model["backbone"]
     if "default" in backbone:
-        source = backbone.pop("default") if start in STARTS else checkpoint.read(start, config["trust"])["config"]["model"]["backbone"]
+        source = (
+            backbone.pop("default")
+            if start in STARTS
+            else checkpoint.read(start, config["trust"])["config"]["model"]["backbone"]
+        )
         # AlexNet pretrains with stride 2 and transfers with its usual 4.
         backbone = {key: value for key, value in source.items() if key != "stride"} | backbone
         backbone.pop("default", None)
@@ -78,7 +89,12 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
         settings.setdefault("strategy", "ddp")
     environments = {"srun": lambda: SLURMEnvironment(auto_requeue=False), "torchrun": TorchElasticEnvironment}
     environment = environments.get(placement.launcher or "", LightningEnvironment)()
-    fixed = {"logger": False, "enable_checkpointing": False, "use_distributed_sampler": False, "num_sanity_val_steps": 0}
+    fixed = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "use_distributed_sampler": False,
+        "num_sanity_val_steps": 0,
+    }
     arguments = {"_target_": "lightning.Trainer", "enable_model_summary": False} | settings | fixed
     try:
         return instances.make(arguments, "trainer", callbacks=callbacks, plugins=[environment], default_root_dir=folder)

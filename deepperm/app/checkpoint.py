@@ -44,7 +44,9 @@ def read(path: str | Path, trust: bool = False) -> dict[str, Any]:
     if stored["format"] != FORMAT:
         raise ValueError(f"{path} has format {stored['format']}, and this deepperm reads {FORMAT}: upgrade deepperm")
     if not trust and (foreign := next(_foreign(stored["config"]), None)):
-        raise ValueError(f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True")
+        raise ValueError(
+            f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True"
+        )
     return stored
 
 

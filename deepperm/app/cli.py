@@ -89,4 +89,6 @@ def _quote_path(argument: str, many: bool) -> str:
     if key not in PATHS or re.fullmatch(r"null|['\"].*|.*\$\{.*", value):
         return argument
     paths = value.split(",") if many and not Path(value).exists() and key != "output" else [value]
-    return f"{key}=" + ",".join(QuotedString(str(Path(path).expanduser()), Quote.single).with_quotes() for path in paths)
+    return f"{key}=" + ",".join(
+        QuotedString(str(Path(path).expanduser()), Quote.single).with_quotes() for path in paths
+    )

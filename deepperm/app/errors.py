@@ -19,5 +19,7 @@ def one_line(error: BaseException) -> str:
     text = str(error).strip()
     if text.startswith("Caught ") and "DataLoader worker" in text:
         return text.splitlines()[-1].partition(": ")[2]
-    text = re.split(r"Config search path:|\n\s*full_key", text)[0] + "".join(re.findall(r"\n\s*full_key: \S+", text)[:1])
+    text = re.split(r"Config search path:|\n\s*full_key", text)[0] + "".join(
+        re.findall(r"\n\s*full_key: \S+", text)[:1]
+    )
     return " ".join(text.split()) or type(error).__name__

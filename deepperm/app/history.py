@@ -1,5 +1,6 @@
 """The metrics of a run as it goes: metrics.csv, the logger and the progress bar."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from deepperm.app.tracking import Tracker
 
 
 class History(Callback):
-    """Keeps a row for each logged step. The rows are part of the checkpoint, so a resumed run has each step once."""
+    """Keeps a row for each logged step. A resumed run drops the rows past its checkpoint, so none comes twice."""
 
     def __init__(self, path: Path, tracker: Tracker, rank: int) -> None:
         self.path, self.tracker, self.rank = path, tracker, rank
@@ -32,7 +33,9 @@ class History(Callback):
             pd.DataFrame([self.rows[step]], columns=self.columns).to_csv(self.path, mode="a", header=False, index=False)
         self.tracker.log(step, metrics)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Any, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         stepped = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 or trainer.is_last_batch
         if stepped and (trainer.global_step % trainer.log_every_n_steps == 0 or trainer.is_last_batch):
             loss = torch.as_tensor(trainer.strategy.reduce(outputs["loss"] * trainer.accumulate_grad_batches))
@@ -40,7 +43,9 @@ class History(Callback):
                 raise ValueError(f"the loss is {loss} at step {trainer.global_step}: lower optimizer.lr")
             trainer.progress_bar_metrics["loss"] = loss.item()
             rate = trainer.optimizers[0].param_groups[0]["lr"]
-            self.record(trainer.global_step, {"epoch": trainer.current_epoch, "train/loss": loss.item(), "train/lr": rate})
+            self.record(
+                trainer.global_step, {"epoch": trainer.current_epoch, "train/loss": loss.item(), "train/lr": rate}
+            )
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         metrics = {key: float(value) for key, value in trainer.callback_metrics.items() if key.startswith("val/")}
@@ -48,10 +53,15 @@ class History(Callback):
         if pl_module.objective in metrics:
             trainer.progress_bar_metrics[pl_module.objective] = metrics[pl_module.objective]
             if trainer.state.fn == "fit" and self.rank == 0 and not trainer.progress_bar_callback:
-                print(f"Step {trainer.global_step}: {pl_module.objective} {metrics[pl_module.objective]:.4f}", flush=True)
+                print(
+                    f"Step {trainer.global_step}: {pl_module.objective} {metrics[pl_module.objective]:.4f}", flush=True
+                )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
+        return {"step": max(self.rows, default=0)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.rows = state_dict["rows"]
+        if self.rank == 0 and self.path.exists():
+            whole_lines = io.StringIO(self.path.read_text().rpartition("\n")[0])
+            rows = pd.read_csv(whole_lines, float_precision="round_trip").to_dict("records")
+            self.rows = {row["step"]: row for row in rows if row["step"] <= state_dict["step"]}

@@ -38,7 +38,9 @@ def make(section: Any, key: str, **extra: Any) -> Any:
         return target(**arguments, **extra)
     except (ImportError, TypeError, ValueError) as error:
         message = one_line(error)
-        raise ValueError(message if re.search(r"\b(data|model|trainer)\.\w", message) else f"{key}: {message}") from error
+        raise ValueError(
+            message if re.search(r"\b(data|model|trainer)\.\w", message) else f"{key}: {message}"
+        ) from error
 
 
 def task(model: dict[str, Any], facts: dict[str, Any]) -> Any:

@@ -74,6 +74,11 @@ def _run(command: str, config: Config, folder: Path, group: str | None, placemen
             return processes.spawn(count, command, config, folder, group)
         return processes.work(command, config, folder, group)
     finally:
-        if placement.processes == 1 and {path.name for path in folder.iterdir()} <= {".lock"} and not taken and folder != Path.cwd():
+        if (
+            placement.processes == 1
+            and {path.name for path in folder.iterdir()} <= {".lock"}
+            and not taken
+            and folder != Path.cwd()
+        ):
             (folder / ".lock").unlink(missing_ok=True)
             folder.rmdir()

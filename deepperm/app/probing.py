@@ -22,7 +22,9 @@ class OnlineProbe(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         train, val = self.splits["train"], self.splits["val"]
         with torch.random.fork_rng(devices=[]):
-            features = [apply(pl_module.backbone, own.images.resized(self.size), 32, pl_module.device) for own in (train, val)]
+            features = [
+                apply(pl_module.backbone, own.images.resized(self.size), 32, pl_module.device) for own in (train, val)
+            ]
             probe = fit_probe(features[0], train.targets.long().argmax(1))
         accuracy = is_right(probe(features[1]), val.targets).float().mean().item()
         pl_module.log("val/probe_accuracy", accuracy, logger=False, sync_dist=True)

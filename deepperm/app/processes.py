@@ -51,12 +51,20 @@ def spawn(count: int, command: str, config: dict[str, Any], folder: Path, group:
     if count > 1:
         env["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // count, 1)))
     ranks: list[subprocess.Popen[bytes]] = []
+
+    def forward(number: int, frame: Any) -> None:
+        for rank in ranks:
+            rank.send_signal(number)
+
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (scratch / "job").write_text(json.dumps([command, config, str(folder), group]))
-        stack.enter_context(handling_stops(lambda number, _: [rank.send_signal(number) for rank in ranks]))
+        stack.enter_context(handling_stops(forward))
         for number in range(count):
-            arguments, own = [sys.executable, "-m", __name__, str(scratch)], os.environ | env | {"LOCAL_RANK": str(number)}
+            arguments, own = (
+                [sys.executable, "-m", __name__, str(scratch)],
+                os.environ | env | {"LOCAL_RANK": str(number)},
+            )
             ranks.append(stack.enter_context(subprocess.Popen(arguments, stdin=subprocess.PIPE, env=own)))
             stack.callback(ranks[-1].kill)
         codes = _wait(ranks)
@@ -65,7 +73,9 @@ def spawn(count: int, command: str, config: dict[str, Any], folder: Path, group:
         if STOPPED in codes or -signal.SIGTERM in codes:
             sys.exit(STOPPED)
         if codes != [0] * count:
-            raise ChildProcessError(f"the job's processes ended with the statuses {codes}; -9 often means out of memory")
+            raise ChildProcessError(
+                f"the job's processes ended with the statuses {codes}; -9 often means out of memory"
+            )
         return float((scratch / "result0").read_text())
 
 

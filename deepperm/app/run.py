@@ -44,9 +44,15 @@ def fit(config: Config, folder: Path, group: str | None) -> float:
             data = build.data(config, placement)
             task, history = build.task(config, data), History(folder / "metrics.csv", tracker, rank)
             resumable.header = checkpoint.header(config, data.facts)
-            extras = [instances.make(own, f"callbacks.{key}") for key, own in config["callbacks"].items() if isinstance(own, dict)]
+            extras = [
+                instances.make(own, f"callbacks.{key}")
+                for key, own in config["callbacks"].items()
+                if isinstance(own, dict)
+            ]
             trainer = _trainer(config, placement, [history, *extras, resumable], folder)
-            _say(rank, *data.survey("train", "val", "test"), f"{'Resuming' if last.exists() else 'Running'} in {folder}")
+            _say(
+                rank, *data.survey("train", "val", "test"), f"{'Resuming' if last.exists() else 'Running'} in {folder}"
+            )
             if rank == 0:
                 write_config(folder, config)
             trainer.fit(task, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True)

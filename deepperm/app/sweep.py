@@ -44,11 +44,11 @@ class Start(Callback):
 
     folder: ClassVar[Path | None] = None
 
-    def __init__(self, check: bool = False) -> None:
+    def __init__(self, check: bool = True) -> None:
         self.check = check
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        if self.check:
+        if self.check and "Slurm" in config.hydra.launcher._target_:
             try:
                 _check_jobs(config)
             except Exception as error:

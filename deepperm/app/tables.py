@@ -1,5 +1,6 @@
 """The tables that runs and sweeps print and write."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,24 @@ from rich.text import Text
 
 from deepperm.atomic import atomically
 
-HEADLINE = ("kendall_tau", "pair_accuracy", "sequence_pair_accuracy", "exact_match", "accuracy", "baseline_accuracy", "map", "miou")
+FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")
+HEADLINE = (
+    "kendall_tau",
+    "pair_accuracy",
+    "sequence_pair_accuracy",
+    "exact_match",
+    "accuracy",
+    "baseline_accuracy",
+    "map",
+    "miou",
+)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write UTF-8 that spreadsheets read as it is meant: text that looks like a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
     with atomically(path) as scratch:
@@ -28,7 +39,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def show_metrics(metrics: dict[str, float], chance: dict[str, float]) -> None:
     """A row for each test metric, beside its validation value and its chance level."""
     names = [key.removeprefix("test/") for key in metrics if key.startswith("test/")]
-    rows = [[name, *(_figure(v) for v in (metrics[f"test/{name}"], metrics.get(f"val/{name}"), chance.get(name)))] for name in names]
+    rows = [
+        [name, *(_figure(v) for v in (metrics[f"test/{name}"], metrics.get(f"val/{name}"), chance.get(name)))]
+        for name in names
+    ]
     _show(["metric", "test", "validation", "chance"], rows)
 
 
@@ -37,17 +51,20 @@ def summarise_sweep(records: list[dict[str, Any]], folder: Path) -> None:
     groups: dict[tuple[tuple[str, str], ...], list[dict[str, Any]]] = {}
     for record in records:
         groups.setdefault(tuple(item for item in record["settings"].items() if item[0] != "seed"), []).append(record)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for settings, jobs in groups.items():
         metrics = pd.DataFrame([job["metrics"] for job in jobs if job["status"] == "done"])
-        row: dict[str, Any] = dict(settings) | {"folders": " ".join(job["folder"] for job in jobs)}
+        row: dict[str, Any] = dict(settings)
+        row |= {"folders": " ".join(job["folder"] for job in jobs)}
         row |= {"done": len(metrics), "failed": len(jobs) - len(metrics)}
         for name, values in metrics.items():
             row |= {str(name): values.mean(), f"{name} std": values.std()}
         rows.append(row | {"error": next((job.get("error", "unfinished") for job in jobs if "metrics" not in job), "")})
     table = pd.DataFrame(rows)
     write_csv(table, folder / "summary.csv")
-    varied = [key for key in dict.fromkeys(k for settings in groups for k, _ in settings) if table[key].nunique(False) > 1]
+    varied = [
+        key for key in dict.fromkeys(k for settings in groups for k, _ in settings) if table[key].nunique(False) > 1
+    ]
     tested = [f"test/{name}" for name in HEADLINE if f"test/{name}" in table]
     shown = [*(name.replace("test/", "val/") for name in tested[:1] if name.replace("test/", "val/") in table), *tested]
     lines = [
@@ -59,7 +76,7 @@ def summarise_sweep(records: list[dict[str, Any]], folder: Path) -> None:
     print(f"Summary in {folder / 'summary.csv'}")
 
 
-def _figure(value: float | None, spread: float | None = None) -> str:
+def _figure(value: Any, spread: Any = None) -> str:
     return "" if pd.isna(value) else f"{value:.4f}" + ("" if pd.isna(spread) else f" ± {spread:.4f}")
 
 

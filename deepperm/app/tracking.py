@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
-from unittest.mock import patch
 
 import pandas as pd
 
@@ -41,9 +40,20 @@ class WandB(Tracker):
     """
 
     def __init__(
-        self, offline: bool = False, log_model: bool = False, group: str | None = None, patience: float = 600, **options: Any
+        self,
+        offline: bool = False,
+        log_model: bool = False,
+        group: str | None = None,
+        patience: float = 600,
+        **options: Any,
     ) -> None:
-        self.offline, self.log_model, self.group, self.patience, self.options = offline, log_model, group, patience, options
+        self.offline, self.log_model, self.group, self.patience, self.options = (
+            offline,
+            log_model,
+            group,
+            patience,
+            options,
+        )
         self.run: Any = None
 
     def start(self, folder: Path, config: dict[str, Any], group: str | None) -> None:
@@ -51,18 +61,29 @@ class WandB(Tracker):
 
         id_file = folder / "wandb_id"
         if not id_file.exists():
-            id_file.write_text(os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else secrets.token_hex(6))  # type: ignore[arg-type]
-        name = f"{config['name']}/{group}/{folder.name}" if group else f"{config['name']}/{folder.name}"
-        options = {"name": name, "id": id_file.read_text(), "group": self.group or group, "dir": folder, "config": config}
-        settings = wandb.Settings(console="off", init_timeout=60, quiet=True)
-        for mode in ["offline"] if self.offline or os.environ.get("WANDB_MODE") == "offline" else [None, "offline"]:
+            from_agent = "WANDB_SWEEP_ID" in os.environ and os.environ.get("WANDB_RUN_ID")
+            id_file.write_text(from_agent or secrets.token_hex(6))
+        options: dict[str, Any] = {
+            "name": "/".join(filter(None, (config["name"], group, folder.name))),
+            "id": id_file.read_text(),
+            "group": self.group or group,
+            "dir": folder,
+            "config": config,
+            "settings": wandb.Settings(console="off", init_timeout=60, quiet=True),
+        }
+        attempts: list[dict[str, Any]] = [{"resume": "allow"}] * (
+            not self.offline and os.environ.get("WANDB_MODE") != "offline"
+        )
+        for attempt in [*attempts, {"mode": "offline"}]:
+            stdin, sys.stdin = sys.stdin, io.StringIO()  # W&B asks for a key if it sees a terminal
             try:
-                with patch.object(sys, "stdin", io.StringIO()):  # W&B asks for a key if it sees a terminal
-                    self.run = wandb.init(mode=mode, resume=None if mode else "allow", settings=settings, **options | self.options)  # type: ignore[arg-type]
+                self.run = wandb.init(**{**options, **self.options, **attempt})
                 self.run.define_metric("*", step_metric="step")
                 return
             except Exception as error:
-                _warn(f"W&B could not start{' offline' if mode else ', so it logs offline'}: {error}")
+                _warn(f"W&B could not start{' offline' if 'mode' in attempt else ', so it logs offline'}: {error}")
+            finally:
+                sys.stdin = stdin
 
     def log(self, step: int, metrics: dict[str, float]) -> None:
         self._try(lambda run: run.log({"step": step} | metrics), 30)

@@ -7,9 +7,15 @@ from deepperm.assignment.soft import ConvergenceWarning, log_sinkhorn, sinkhorn,
 from deepperm.assignment.solvers import GFB, IPFP, ISA, Hungarian
 
 __all__ = [
-    "GFB", "IPFP", "ISA", "Hungarian", "PartProblem", "Solution", "Solver",
+    "GFB",
+    "IPFP",
+    "ISA",
     "ConvergenceWarning",
+    "Hungarian",
+    "PartProblem",
     "Sinkhorn",
+    "Solution",
+    "Solver",
     "linear_assignment",
     "log_sinkhorn",
     "permutation_matrix",

@@ -1,12 +1,11 @@
 """The CPU kernels as operations on tensors."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from deepperm.assignment import cpu_kernels
+from deepperm.assignment.fused import Fused
 from deepperm.assignment.jit import run_batch
 from deepperm.assignment.problem import Masses
 
@@ -17,7 +16,7 @@ class OutOfRangeError(ArithmeticError):
 
 def iterate(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor:
     """Run a fixed count of iterations on (..., n, m). Without `masses`, every line sums to 1."""
-    return _Fused.apply(scores, (masses, float(temperature), iterations, log))
+    return Fused.apply(scores, _run, (masses, float(temperature), iterations, log))
 
 
 def converge(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
@@ -27,20 +26,6 @@ def converge(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Te
     arguments = source, masses.rows.numpy(), masses.columns.numpy(), float(tolerance), limit, out
     run_batch(cpu_kernels.converge, len(source), 100 * source.size, *arguments)
     return torch.from_numpy(out)
-
-
-class _Fused(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, settings: tuple[Any, ...]) -> Tensor:
-        ctx.save_for_backward(scores)
-        ctx.settings = settings
-        return _run(scores, None, *settings)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        if torch.is_grad_enabled():
-            raise NotImplementedError("sinkhorn has first derivatives only, so it can't take create_graph=True")
-        return _run(ctx.saved_tensors[0], grad, *ctx.settings), None
 
 
 def _run(

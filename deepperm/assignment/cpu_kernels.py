@@ -150,7 +150,9 @@ def _store(logits: ndarray, gibbs: ndarray, u: ndarray, v: ndarray, log: bool, o
         for i in range(n):
             row = np.log(u[i * lanes + lane]) if log else u[i * lanes + lane]
             for j in range(m):
-                out[lane, i, j] = logits[i, j, lane] + (row + columns[j]) if log else gibbs[i, j, lane] * row * columns[j]
+                out[lane, i, j] = (
+                    logits[i, j, lane] + (row + columns[j]) if log else gibbs[i, j, lane] * row * columns[j]
+                )
 
 
 @kernel
@@ -280,7 +282,9 @@ def converge(
                     break
                 u, next_u = next_u, u
                 _transpose_times(gibbs, u, next_v)
-                columns_done, columns_safe = _relax(columns[item], next_v, v, overshoot, tolerance / max(overshoot, 1e-9))
+                columns_done, columns_safe = _relax(
+                    columns[item], next_v, v, overshoot, tolerance / max(overshoot, 1e-9)
+                )
                 v, next_v = next_v, v
                 safe &= columns_safe
                 step += 1

@@ -42,7 +42,13 @@ class Sinkhorn(nn.Module):
         if self.training and self.noise:
             scores = _perturb(scores, self.noise)
         return (log_sinkhorn if log else sinkhorn)(
-            scores, self.temperature, self.iterations, tolerance=self.tolerance, mask=mask, sizes=sizes, check=self.check
+            scores,
+            self.temperature,
+            self.iterations,
+            tolerance=self.tolerance,
+            mask=mask,
+            sizes=sizes,
+            check=self.check,
         )
 
     def sample(

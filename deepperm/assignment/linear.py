@@ -1,5 +1,7 @@
 """Exact linear assignment."""
 
+from typing import cast
+
 import lap
 import numpy as np
 import torch
@@ -52,7 +54,8 @@ def permutation_matrix(columns: Tensor, width: int | None = None) -> Tensor:
 def _minimise(costs: np.ndarray) -> np.ndarray:
     batch, n, m = costs.shape
     rows, columns = lap.lapjvh_batch(costs, extend_cost=True, return_cost=False, n_threads=torch.get_num_threads())
-    matched = np.frombuffer(bytearray().join(columns), np.int64).reshape(batch, -1)  # twice as fast as np.stack
+    joined = bytearray().join(cast(list[bytes], columns))  # faster than np.stack
+    matched = np.frombuffer(joined, np.int64).reshape(batch, -1)
     if n <= m:
         return matched
     result = np.full((batch, n), -1)

@@ -1,7 +1,9 @@
 """Sinkhorn normalisation: scores in, a soft assignment out."""
 
 import math
+import os
 import warnings
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from deepperm.assignment.problem import Masses, as_float, balance, check_balance
 
 SHARP = 2000.0  # the spread of logits above which annealing pays
 COOLING = 4.0
+ON_CHIP = 128  # the longest side that the Triton kernel takes
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -113,15 +116,15 @@ def _normalise(
     shape = scores.shape
     if 0 in shape:
         return scores.clone()
-    eager = not torch.compiler.is_compiling()
-    fused = eager and scores.is_cpu
-    square = shape[-1] == shape[-2] and sizes is None
-    balanced, masses = (scores, None) if square and fused and iterations else balance(scores, sizes)
-    result = _try_fused(balanced, masses, temperature, iterations, log) if fused and iterations else None
+    eager, square = not torch.compiler.is_compiling(), shape[-1] == shape[-2] and sizes is None
+    balanced, masses = (scores, None) if square else balance(scores, sizes)
+    if eager and check and not scores.is_cpu:
+        check_balanced(*balance(scores, sizes), shape[:-2])
+    result = _try_fused(balanced, masses, temperature, iterations, log) if eager and iterations else None
     if result is None:
         if masses is None:
             balanced, masses = balance(scores, sizes)
-        if fused or (eager and check):
+        if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
             check_balanced(balanced, masses, shape[:-2])
         if iterations is None:
             result = _FixedPoint.apply(plain.to_logits(balanced, temperature), masses, tolerance, limit)
@@ -134,7 +137,11 @@ def _normalise(
 
 
 def _try_fused(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
-    """Run the kernel in the narrowest type that holds the scalings, if one does."""
+    """Run the device's kernel, if it has one. On the CPU, use the narrowest type that holds the scalings."""
+    if _wants_triton(scores):
+        return import_module("deepperm.assignment.gpu").iterate(scores, masses, temperature, iterations, log)
+    if not scores.is_cpu:
+        return None
     try:
         return cpu.iterate(scores, masses, temperature, iterations, log)
     except cpu.OutOfRangeError:
@@ -142,6 +149,12 @@ def _try_fused(scores: Tensor, masses: Masses | None, temperature: float, iterat
             return None
     wide = _try_fused(scores.double(), masses, temperature, iterations, log)
     return None if wide is None else wide.float()
+
+
+def _wants_triton(scores: Tensor) -> bool:
+    # The Triton kernel has run only under the interpreter, so users must ask for it.
+    fits = scores.is_cuda and scores.dtype == torch.float32 and max(scores.shape[-2:]) <= ON_CHIP
+    return fits and os.environ.get("DEEPPERM_TRITON") == "1"
 
 
 class _FixedPoint(torch.autograd.Function):

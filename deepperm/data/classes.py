@@ -77,7 +77,9 @@ class Willow(ClassData):
 
     def __init__(self, root: str | None, **options: Any) -> None:
         super().__init__(**options)
-        layout = "a folder with JPEGImages/ and ImageSets/Action/, from https://www.di.ens.fr/willow/research/stillactions"
+        layout = (
+            "a folder with JPEGImages/ and ImageSets/Action/, from https://www.di.ens.fr/willow/research/stillactions"
+        )
         folder = data_folder(root, layout, "JPEGImages", "ImageSets/Action")
         labels: dict[tuple[str, str], list[str]] = {}
         for split, suffix in ("train", "_trainval.txt"), ("test", "_test.txt"):
@@ -85,6 +87,8 @@ class Willow(ClassData):
                 for line in read_list(path):
                     if len(fields := line.split()) != 3:
                         raise ValueError(f"{path}: {line!r} is not an image, a person and a label")
-                    labels.setdefault((split, fields[0]), []).extend([path.name.removesuffix(suffix)] * (fields[2] == "1"))
+                    labels.setdefault((split, fields[0]), []).extend(
+                        [path.name.removesuffix(suffix)] * (fields[2] == "1")
+                    )
         files = ImageFiles(folder / "JPEGImages", [f"{image}.jpg" for _, image in labels], None)
         self.settle(files, list(labels.values()), np.array([split for split, _ in labels]))

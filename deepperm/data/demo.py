@@ -16,7 +16,10 @@ LANDMARKS = {
     "house": [("wheat", [0.1, 0.45, 0.9, 0.45, 0.9, 1, 0.1, 1]), ("firebrick", [0, 0.45, 0.5, 0, 1, 0.45])],
     "tree": [("saddlebrown", [0.4, 0.6, 0.6, 0.6, 0.6, 1, 0.4, 1]), ("darkgreen", [0.1, 0.7, 0.5, 0, 0.9, 0.7])],
     "boat": [("saddlebrown", [0, 0.7, 1, 0.7, 0.8, 1, 0.2, 1]), ("wheat", [0.2, 0.65, 0.6, 0, 0.6, 0.65])],
-    "tower": [("darkgreen", [0.3, 0.3, 0.7, 0.3, 0.7, 1, 0.3, 1]), ("firebrick", [0.15, 0, 0.85, 0, 0.85, 0.3, 0.15, 0.3])],
+    "tower": [
+        ("darkgreen", [0.3, 0.3, 0.7, 0.3, 0.7, 1, 0.3, 1]),
+        ("firebrick", [0.15, 0, 0.85, 0, 0.85, 0.3, 0.15, 0.3]),
+    ],
 }
 
 
@@ -38,7 +41,7 @@ def demo_scenes() -> Path:
 
 
 def _scene(landmark: str, random: np.random.Generator) -> Image.Image:
-    down, across = np.mgrid[0:1 : SIZE * 1j, 0:1 : SIZE * 1j]
+    down, across = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j]
     sun = np.hypot(across - random.uniform(0.1, 0.9), down - random.uniform(0.08, 0.25))[..., None]
     pixels = random.normal([70, 120, 210], 12) + 130 * down[..., None] + [230, 190, 40] * np.exp(-((sun / 0.08) ** 2))
     for height, colour in (0.42, [110, 120, 150]), (0.58, [90, 150, 90]), (0.78, [150, 170, 70]):
@@ -51,6 +54,6 @@ def _scene(landmark: str, random: np.random.Generator) -> Image.Image:
         x, y, side = random.uniform([0, 0.5, 0.04], [0.9, 0.9, 0.12]) * SIZE
         pen.ellipse([x, y, x + side, y + side], colours[random.integers(len(colours))])
     corner, side = random.uniform([0, 0.35], [0.72, 0.7]) * SIZE, random.uniform(0.22, 0.28) * SIZE
-    for colour, points in LANDMARKS[landmark]:
-        pen.polygon((corner + side * np.reshape(points, (-1, 2))).ravel().tolist(), colour)
+    for fill, points in LANDMARKS[landmark]:
+        pen.polygon((corner + side * np.reshape(points, (-1, 2))).ravel().tolist(), fill)
     return image

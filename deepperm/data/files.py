@@ -16,11 +16,26 @@ from torch import Tensor
 from deepperm.data.images import Fit, Size, read_image
 
 # HEIC is listed so that it is refused by name and not passed over.
-SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
 CHECK_ALL = 20_000  # of a longer list, a tenth as many files are read before training
 MEMORY = 2**30  # bytes of decoded images that a list may keep
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Images(Protocol):

@@ -34,7 +34,9 @@ def read_image(path: Path, size: Size = None, fit: Fit = "both") -> Tensor:
             ImageOps.exif_transpose(file, in_place=True)
             pixels = torch.from_numpy(np.array(_as_rgb(file))).permute(2, 0, 1)
             # several times faster than Pillow's resize
-            return resize(pixels, list(_fitted(file.size, size, fit)[::-1]), InterpolationMode.BICUBIC) if size else pixels
+            return (
+                resize(pixels, list(_fitted(file.size, size, fit)[::-1]), InterpolationMode.BICUBIC) if size else pixels
+            )
     except Image.DecompressionBombError:
         raise ValueError(f"{path} has more than the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:

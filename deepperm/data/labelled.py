@@ -48,7 +48,9 @@ class RankTable(RankingData):
     def survey(self, *names: str) -> list[str]:
         train = self.splits["train"]
         labels = np.isfinite(train.targets).sum() if isinstance(train, Levels) else len(train.targets)
-        unused = len(self.names) - len({name for split in self.splits.values() for name in map(split.images.name, range(len(split.images)))})
+        unused = len(self.names) - len(
+            {name for split in self.splits.values() for name in map(split.images.name, range(len(split.images)))}
+        )
         return [*super().survey(*names), f"{labels:,} training labels; {unused:,} images in the folder have none"]
 
     def _levels(self) -> tuple[dict[str, Split], list[str]]:
@@ -79,7 +81,9 @@ class RankTable(RankingData):
         parts = complete_splits(given, strata, self.validation, self.test, self._groups(rows, given))
         classes = None if "file" in table.columns else rows
         return {
-            name: Levels(self.files.subset(images[items]), values[rows[items]], None if classes is None else classes[items])
+            name: Levels(
+                self.files.subset(images[items]), values[rows[items]], None if classes is None else classes[items]
+            )
             for name, items in parts.items()
         }, [table.headings[name] for name in columns]
 

@@ -83,9 +83,14 @@ class Data(LightningDataModule):
         if faults := [fault for images in files.values() for fault in images.check()]:
             raise ValueError(_some(faults))
         lines = [", ".join(f"{len(split.images):,} {name}" for name, split in splits.items()) + " images"]
-        lines += [f"{len(value)} {key}: {_some(value, 12)}" for key, value in self.facts.items() if isinstance(value, list)]
+        lines += [
+            f"{len(value)} {key}: {_some(value, 12)}" for key, value in self.facts.items() if isinstance(value, list)
+        ]
         if {"train", "test"} <= files.keys():
-            train, test = (dict(zip(in_threads(f.digest, f.sample), map(f.name, f.sample), strict=True)) for f in (files["train"], files["test"]))
+            train, test = (
+                dict(zip(in_threads(f.digest, f.sample), map(f.name, f.sample), strict=True))
+                for f in (files["train"], files["test"])
+            )
             if twins := [f"{train[digest]} = {name}" for digest, name in test.items() if digest in train]:
                 lines.append(f"Warning: {len(twins)} images are in both train and test: {_some(twins)}")
         return lines
@@ -143,7 +148,9 @@ class Data(LightningDataModule):
 
     def _evaluation_loader(self, name: str) -> DataLoader:
         rounds = math.ceil(len(self.splits[name].images) / (self.batch_size * self.processes))
-        return self._loader(partial(self.evaluation_batch, name), range(self.rank, rounds * self.processes, self.processes))
+        return self._loader(
+            partial(self.evaluation_batch, name), range(self.rank, rounds * self.processes, self.processes)
+        )
 
     def _loader(self, batch: Callable[[int], Batch], numbers: Any, persistent: bool = False) -> DataLoader:
         return DataLoader(

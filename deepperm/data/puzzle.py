@@ -53,7 +53,10 @@ class Puzzle:
         positions = draws[..., 0].argsort(1)
         slack = self.cell - self.tile
         jitter = ((draws[..., 1:3] + 1) / 2 * (slack + 1)).long().clamp(max=slack)
-        top, left = positions // self.columns * self.cell + jitter[..., 0], positions % self.columns * self.cell + jitter[..., 1]
+        top, left = (
+            positions // self.columns * self.cell + jitter[..., 0],
+            positions % self.columns * self.cell + jitter[..., 1],
+        )
         windows = images.unfold(2, self.tile, 1).unfold(3, self.tile, 1)
         tiles = windows[torch.arange(len(images), device=images.device)[:, None], :, top, left].float().div_(255)
         if training and (self.colour or self.grey):

@@ -29,7 +29,9 @@ class Sequences:
         """(count, length) image numbers."""
         pools = [pool for pool in self.pools if len(pool[2]) >= length]
         drawn = []
-        for (members, starts, sizes), share in zip(pools, random.multinomial(count, [1 / len(pools)] * len(pools)), strict=True):
+        for (members, starts, sizes), share in zip(
+            pools, random.multinomial(count, [1 / len(pools)] * len(pools)), strict=True
+        ):
             classes = _distinct(len(sizes), share, length, random)
             drawn.append(members[starts[classes] + random.integers(sizes[classes])])
         return np.concatenate(drawn)

@@ -22,7 +22,9 @@ class Table:
         decimal: "." or ",", for the rare table whose numbers could be read both ways.
     """
 
-    def __init__(self, path: Path, keys: Collection[str], encoding: str = "utf-8-sig", decimal: str | None = None) -> None:
+    def __init__(
+        self, path: Path, keys: Collection[str], encoding: str = "utf-8-sig", decimal: str | None = None
+    ) -> None:
         self.path, self.decimal = path, decimal
         if decimal not in (None, ".", ","):
             raise ValueError(f"data.decimal must be '.' or ',', not {decimal!r}")
@@ -61,7 +63,9 @@ class Table:
         if not valid:
             row = max(reading.index(None) for reading in readings)
             raise self.error(row, f"{cells[row]!r} in column {self.headings[name]} is not a number like those above it")
-        if not np.array_equal(*(rankdata(valid[k], nan_policy="omit") for k in (0, -1)), equal_nan=True):
+        if not np.array_equal(
+            rankdata(valid[0], nan_policy="omit"), rankdata(valid[-1], nan_policy="omit"), equal_nan=True
+        ):
             row = int(np.flatnonzero(abs(valid[0] - valid[1]) > 0)[0])
             raise self.error(row, f"{cells[row]!r} could be {valid[0][row]:g} or {valid[1][row]:g}: set data.decimal")
         return valid[0]

@@ -27,7 +27,9 @@ def read_objects(path: Path) -> dict[str, Tensor]:
     try:
         root = ElementTree.parse(path).getroot()
         objects = root.findall("object")  # a person's parts lie one level deeper
-        corners = [[float(o.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")] for o in objects]
+        corners = [
+            [float(o.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")] for o in objects
+        ]
         extent = [float(root.findtext(f"size/{key}", "")) for key in ("width", "height")]
         labels = [CLASSES.index(o.findtext("name", "").strip().lower()) for o in objects]
         difficult = [bool(int(o.findtext("difficult") or 0)) for o in objects]
@@ -63,18 +65,26 @@ class VOC(Data):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        layout = "VOCdevkit/VOC2007 or VOC2012, with JPEGImages/ and ImageSets/, from http://host.robots.ox.ac.uk/pascal/VOC"
+        layout = (
+            "VOCdevkit/VOC2007 or VOC2012, with JPEGImages/ and ImageSets/, from http://host.robots.ox.ac.uk/pascal/VOC"
+        )
         top = data_folder(root, layout)
         places = [top / above / f"VOC{y}" for y in ([year] if year else self.years) for above in ("VOCdevkit", "")]
         self.folder = data_folder(next(filter(Path.is_dir, places), top), layout, "JPEGImages")
         self.year, self.flip = year or (2007 if "2007" in self.folder.resolve().name else 2012), flip
-        train, test = train or ("trainval" if self.year == 2007 else "train"), test or ("test" if self.year == 2007 else "val")
+        train, test = (
+            train or ("trainval" if self.year == 2007 else "train"),
+            test or ("test" if self.year == 2007 else "val"),
+        )
         lists = [f"ImageSets/{self.lists}/{name}.txt" for name in (train, test)]
         data_folder(self.folder, layout, *lists)
         training, testing = (np.array(read_list(self.folder / name)) for name in lists)
         aside = carve(self.validation, np.zeros(len(training)))
         self.splits = {
-            name: Split(ImageFiles(self.folder / "JPEGImages", [f"{i}.jpg" for i in ids], size, self.fit), self.read(ids.tolist()))
+            name: Split(
+                ImageFiles(self.folder / "JPEGImages", [f"{i}.jpg" for i in ids], size, self.fit),
+                self.read(ids.tolist()),
+            )
             for name, ids in {"train": training[~aside], "val": training[aside], "test": testing}.items()
             if len(ids)
         }

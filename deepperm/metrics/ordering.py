@@ -53,37 +53,37 @@ class _SequenceMean(Ratio):
 
     def update(self, positions: Tensor, levels: Tensor) -> None:
         ordered = levels.amax(-1) > levels.amin(-1)
-        self.add(type(self).function(positions, levels).double().where(ordered, 0).sum(), ordered.sum())
+        self.add(self.function(positions, levels).double().where(ordered, 0).sum(), ordered.sum())
 
 
 class SequencePairAccuracy(_SequenceMean):
     """The mean of `sequence_pair_accuracy`: the poster's ranking protocol."""
 
-    function = sequence_pair_accuracy
+    function = staticmethod(sequence_pair_accuracy)
 
 
 class KendallTau(_SequenceMean):
     """The mean of `kendall_tau`."""
 
-    function = kendall_tau
+    function = staticmethod(kendall_tau)
 
 
 class PositionAccuracy(_SequenceMean):
     """The mean of `position_accuracy`."""
 
-    function = position_accuracy
+    function = staticmethod(position_accuracy)
 
 
 class HammingSimilarity(_SequenceMean):
     """The mean of `hamming_similarity`."""
 
-    function = hamming_similarity
+    function = staticmethod(hamming_similarity)
 
 
 class ExactMatch(_SequenceMean):
     """The mean of `exact_match`."""
 
-    function = exact_match
+    function = staticmethod(exact_match)
 
 
 class NormalizationError(Ratio):

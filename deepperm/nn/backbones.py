@@ -82,7 +82,10 @@ class Backbone(nn.Module):
 
 
 class SmallCNN(Backbone):
-    """A stack of 3×3 convolutions, each with batch normalisation and a ReLU."""
+    """A stack of 3×3 convolutions, each with batch normalisation and a ReLU.
+
+    A layer with a stride above 3 takes whole patches of that size, such as one digit each.
+    """
 
     def __init__(
         self,
@@ -93,8 +96,11 @@ class SmallCNN(Backbone):
     ) -> None:
         if len(widths) != len(strides):
             raise ValueError(f"widths and strides must be equally long, unlike {widths} and {strides}")
-        self.layers = [list(layer) for layer in zip([3, *widths], widths, strides, strict=False)]
-        network = nn.Sequential(*(Conv2dNormActivation(before, after, 3, step) for before, after, step in self.layers))
+        self.layers = [
+            [before, after, max(stride, 3), stride, int(stride <= 3)]
+            for before, after, stride in zip([3, *widths], widths, strides, strict=False)
+        ]
+        network = nn.Sequential(*(Conv2dNormActivation(*layer) for layer in self.layers))
         super().__init__(network, widths[-1], grid, frozen)
 
     def recipe(self) -> dict[str, Any]:

@@ -94,22 +94,22 @@ class ScoreHead(Head):
     """One score an image, times evenly spaced positions: the best assignment sorts, at any length.
 
     Args:
-        hidden: the width of a layer before the score, or 0 for none.
-        scale: multiplies the scores, so that fine orders don't need large weights.
+        codes: with none, the score is linear in the features. Otherwise each cell chooses softly among so many
+            learned values, and the score is their weighted sum. That suits symbols, whose values are exact.
+        cells: that the backbone's grid has, for `codes`.
     """
 
     scores_images = True
 
-    def __init__(self, width: int, length: int, attributes: int = 1, hidden: int = 0, scale: float = 1.0) -> None:
+    def __init__(self, width: int, length: int, attributes: int = 1, codes: int = 0, cells: int = 1) -> None:
         super().__init__(width, length, attributes)
-        layers = [nn.Linear(width, hidden), nn.ReLU()] if hidden else []
-        self.item, self.scale = nn.Sequential(*layers, nn.Linear(hidden or width, attributes, bias=False)), scale
+        if width % cells:
+            raise ValueError(f"cells={cells} doesn't divide the backbone's {width} features")
+        self.item = _Codebook(width, attributes, codes, cells) if codes else nn.Linear(width, attributes, bias=False)
 
     def embed(self, features: Tensor) -> Tensor:
-        *hidden, last = self.item
-        features = nn.Sequential(*hidden)(self.norm(features))
         with torch.autocast(features.device.type, enabled=False):  # 16 bits would tie close images
-            return self.scale * last(features.float())
+            return self.item(self.norm(features.float()))
 
     def forward(self, items: Tensor) -> Tensor:
         length = items.shape[1]
@@ -122,6 +122,18 @@ class ScoreHead(Head):
         return ((first - second)[..., None] * torch.arange(-1, 2, device=first.device)).log_softmax(2)
 
 
+class _Codebook(nn.Module):
+    def __init__(self, width: int, attributes: int, codes: int, cells: int) -> None:
+        super().__init__()
+        self.choose = nn.Linear(width // cells, codes)
+        self.values = nn.Parameter(torch.randn(codes, attributes))
+        self.weights = nn.Parameter(torch.ones(cells, attributes))
+
+    def forward(self, features: Tensor) -> Tensor:
+        choices = self.choose(features.unflatten(1, (-1, len(self.weights))).mT).softmax(2)
+        return (choices @ self.values * self.weights).sum(1)
+
+
 class _Attention(nn.Module):
     """A pre-norm transformer block. On a few items, plain products beat the fused attention kernels."""
 
@@ -132,7 +144,9 @@ class _Attention(nn.Module):
         self.heads = heads
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
 
     def forward(self, items: Tensor) -> Tensor:
         queries, keys, values = self.project(items).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)

@@ -27,18 +27,25 @@ def _mean_over_ordered(item_losses: Tensor, levels: Tensor) -> Tensor:
 class SinkhornLoss(nn.Module):
     """The mean over items of -log Σ Q[i, j], summed over the positions j allowed to item i.
 
+    Args:
+        floor: added to that sum. It bounds what one misread item can cost, so the scores may grow sharp.
+
     >>> SinkhornLoss()(torch.tensor([[0.0, 100], [100, 0]]), torch.tensor([0, 1]))
     tensor(100.)
     """
 
-    def __init__(self, temperature: float = 1.0, iterations: int | None = 10, noise: float = 0.0) -> None:
+    def __init__(
+        self, temperature: float = 1.0, iterations: int | None = 10, noise: float = 0.0, floor: float = 0.0
+    ) -> None:
         super().__init__()
         self.layer = Sinkhorn(temperature, iterations, noise=noise, check=False)
+        self.floor = floor
 
     def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
         log_plan = self.layer(scores, log=True)
         allowed = allowed_positions(levels) | levels.isnan()[..., None]
-        return _mean_over_ordered(-log_plan.where(allowed, -torch.inf).logsumexp(-1), levels)
+        right = log_plan.where(allowed, -torch.inf).logsumexp(-1)
+        return _mean_over_ordered(-(right.exp() + self.floor).log() if self.floor else -right, levels)
 
     def soft(self, scores: Tensor) -> Tensor:
         """Q, as the loss sees it."""

@@ -60,13 +60,14 @@ class Describer:
     def __call__(self, network: Network, image: Tensor) -> Described:
         """Describe a uint8 image (3, height, width) that is on the network's device."""
         boxes = self.regions(image).to(image.device)
-        every = torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])])
+        extent = [max(round(max(side, SMALLEST) / network.patch), 1) * network.patch for side in image.shape[1:]]
+        whole = resize(image, extent)[None]
         if self.crop:
-            corners, pixels = every * every.new_tensor(image.shape[:0:-1] * 2), image[None] / 255
-            vectors = torch.cat([network(roi_align(pixels, [some], self.crop, aligned=True)) for some in corners.split(32)])
+            corners, pixels = boxes * boxes.new_tensor(image.shape[:0:-1] * 2), image[None] / 255
+            crops = (roi_align(pixels, [some], self.crop, aligned=True) for some in corners.split(32))
+            vectors = torch.cat([*map(network, crops), network(resize(whole, [max(self.crop, 224)] * 2))])
         else:
-            extent = [max(round(max(side, SMALLEST) / network.patch), 1) * network.patch for side in image.shape[1:]]
-            vectors = pool_boxes(network.feature_map(resize(image, extent)[None])[0], every)
+            vectors = pool_boxes(network.feature_map(whole)[0], torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])]))
         vectors = normalize(vectors.sign() * vectors.abs().sqrt() if self.square_root else vectors)
         return Described(vectors[:-1].half(), boxes, vectors[-1])
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from deepperm.assignment.products import inner_products
 
-ENCODINGS = ("bop", "sbop", "cop", "pcop", "wcop")
+ENCODINGS = ("bop", "sbop", "cop", "pcop", "wcop", "whole")
 BLOCK = 2**28  # entries of the training codes that are held at once
 
 
@@ -50,6 +50,7 @@ class Code(nn.Module):
     def __init__(self, kind: str, classes: int, parts: int, depth: int, components: int) -> None:
         super().__init__()
         self.kind, self.components = kind, components
+        parts = 1 if kind == "whole" else parts
         width = {"bop": 2, "sbop": 6}.get(kind, depth)
         self.register_buffer("mean", torch.zeros(parts, width))
         self.register_buffer("scale", torch.ones(parts, width if "bop" in kind else 1))
@@ -60,7 +61,9 @@ class Code(nn.Module):
         code = (blocks - self.mean) * self.scale
         return torch.einsum("cpw,pw->cp", self.weight, code) / code.norm().clamp(min=1e-12)
 
-    def fit(self, read: Callable[[slice], Tensor], count: int, training: int) -> tuple[Tensor, Callable[[Tensor], None]]:
+    def fit(
+        self, read: Callable[[slice], Tensor], count: int, training: int
+    ) -> tuple[Tensor, Callable[[Tensor], None]]:
         """The Gram matrix (count, training) of the codes, and a function that takes an SVM's dual weights on it.
 
         `read` gives some parts' blocks (count, parts, width) for all images, of which the first are for

@@ -31,7 +31,8 @@ class PartModel(nn.Module):
     """`parts` LDA models for each class, over descriptors of `depth` numbers. Part k belongs to class k // parts.
 
     Args:
-        encoding: any of bop, sbop, cop, pcop and wcop, joined by "+". Or "refined", for the classifier of `soft_scores`.
+        encoding: any of bop, sbop, cop, pcop, wcop and whole, joined by "+". Or "refined",
+            for the classifier that is trained on `soft_scores`.
         components: that PCoP keeps.
         costs: the SVM's C, or several for validation to choose from.
         temperature: of the Sinkhorn layer in `soft_scores`, in standard deviations of a part's responses.
@@ -46,7 +47,7 @@ class PartModel(nn.Module):
         classes: int,
         parts: int,
         depth: int,
-        encoding: str = "wcop",
+        encoding: str = "wcop+whole",
         components: int = 512,
         costs: Sequence[float] = (1.0,),
         temperature: float = 0.5,
@@ -54,7 +55,9 @@ class PartModel(nn.Module):
         super().__init__()
         kinds = [] if encoding == "refined" else encoding.lower().split("+")
         if not set(kinds) <= set(ENCODINGS):
-            raise ValueError(f"encoding must be refined, or some of {', '.join(ENCODINGS)} joined by +, not {encoding!r}")
+            raise ValueError(
+                f"encoding must be refined, or some of {', '.join(ENCODINGS)} joined by +, not {encoding!r}"
+            )
         if not costs or min(costs) <= 0 or components < 1:
             raise ValueError(f"costs and components must be positive, not {costs} and {components}")
         self.parts, self.costs, self.temperature = parts, costs, temperature
@@ -91,8 +94,10 @@ class PartModel(nn.Module):
         models = self.models()
         summary = summarise(self.respond(image, models), image.boxes)
         if self.codes:
-            evidence = sum(code(self._blocks(code.kind, image, summary, models)) for code in self._codes) / len(self.codes)
-            bias = self.biases[0]
+            evidence, bias = models.new_zeros(len(self.biases[0]), len(models)), self.biases[0]
+            for code in self._codes:
+                shares = code(self._blocks(code.kind, image, summary, models)) / len(self.codes)
+                evidence, bias = (evidence, bias + shares[:, 0]) if code.kind == "whole" else (evidence + shares, bias)
         else:
             evidence, bias = self.linear.weight * self.soft_scores(image.descriptors[None]), self.linear.bias
         scores = evidence.sum(1) + bias

@@ -37,7 +37,7 @@ def confusion(scores: Tensor, targets: Tensor, classes: Sequence[str]) -> Figure
 def draw_classes(scores: Tensor, split: Split, classes: Sequence[str]) -> dict[str, Figure]:
     """A confusion matrix, and some images with their predicted class."""
     predicted, right = scores.argmax(1), is_right(scores, split.targets)
-    shown = [Panel(split.images[k], classes[predicted[k]], bool(right[k])) for k in spread(len(scores), 24)]
+    shown = [Panel(split.images[k], classes[int(predicted[k])], bool(right[k])) for k in spread(len(scores), 24)]
     return {
         "confusion": confusion(scores, split.targets, classes),
         "predictions": sheet(in_rows(shown, 8), "Predicted classes (red: wrong)"),

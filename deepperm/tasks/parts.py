@@ -77,15 +77,22 @@ class PartClassifier(Task):
         for index in progress(self.share(len(images)), "Describing images"):
             images[index]
         self.trainer.strategy.barrier()
-        total = Cache("moments").get(images.fingerprint, lambda: {"total": moments(x.descriptors for x in map(images.__getitem__, range(len(images))))})
+        total = Cache("moments").get(
+            images.fingerprint,
+            lambda: {"total": moments(x.descriptors for x in map(images.__getitem__, range(len(images))))},
+        )
         whitening = Whitening.from_moments(total["total"].to(self.device), self.discovery.ridge)
         found = Cache("parts", images.fingerprint, train.targets.tolist(), self.discovery, self.seed)
 
         def discover(label: int) -> dict[str, Tensor]:
-            positives, others = (torch.nonzero(marks)[:, 0] for marks in (train.targets[:, label], ~train.targets[:, label]))
+            positives, others = (
+                torch.nonzero(marks)[:, 0] for marks in (train.targets[:, label], ~train.targets[:, label])
+            )
             others = others[torch.randperm(len(others), generator=torch.Generator().manual_seed(self.seed))]
             negatives = (others if len(others) else positives)[: self.discovery.negatives].tolist()
-            return self.discovery(images.stack(positives.tolist()), images.stack(negatives), whitening, self.seed)._asdict()
+            return self.discovery(
+                images.stack(positives.tolist()), images.stack(negatives), whitening, self.seed
+            )._asdict()
 
         self._parts = lru_cache(4)(lambda label: ClassParts(**found.get(str(label), lambda: discover(label))))
         for label in progress(self.share(len(self.classes)), "Discovering parts"):
@@ -125,7 +132,9 @@ class PartClassifier(Task):
 
         def summary(number: int) -> Summary:
             described = image(number)
-            return Summary(*(x.cpu() for x in summarise(self.model.respond(described, models(number)), described.boxes)))
+            return Summary(
+                *(x.cpu() for x in summarise(self.model.respond(described, models(number)), described.boxes))
+            )
 
         summaries = self.gather([summary(number) for number in progress(self.share(len(places)), "Encoding images")])
         self.model.fit_classifier(image, summaries, torch.cat([split.targets for split in splits]), len(labels), models)
@@ -144,7 +153,9 @@ class PartClassifier(Task):
         for start in range(0, len(self.classes), 8):
             rows = [self._top_crops(label, seen, split) for label in range(len(self.classes))[start : start + 8]]
             figures[f"top_parts_{start // 8 + 1}"] = part_crops(files, rows, self.classes[start : start + 8])
-        return figures | ({"objective": curves(self.objectives, "solver step", "objective J")} if self.objectives else {})
+        return figures | (
+            {"objective": curves(self.objectives, "solver step", "objective J")} if self.objectives else {}
+        )
 
     def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
         files = ImageFiles.at(source, self.describer.size, "long")
@@ -155,7 +166,12 @@ class PartClassifier(Task):
             reasons += seen["reasons"]
         table = class_table(files, scores, self.classes)
         table["parts"] = [
-            json.dumps([{"part": self._name(part), "evidence": round(weight, 4), "box": in_pixels(box, files.path(index))} for part, weight, box in own])
+            json.dumps(
+                [
+                    {"part": self._name(part), "evidence": round(weight, 4), "box": in_pixels(box, files.path(index))}
+                    for part, weight, box in own
+                ]
+            )
             for index, own in enumerate(reasons)
         ]
         return Prediction(table, self._boxed(files, {"scores": scores, "reasons": reasons}))
@@ -178,7 +194,10 @@ class PartClassifier(Task):
     def _boxed(self, files: ImageFiles, seen: Seen) -> Iterator[tuple[str, Figure]]:
         shown = spread(len(files), 16)
         boxes = [[(box, self._name(part)) for part, _, box in seen["reasons"][index]] for index in shown]
-        yield "parts", boxed_images([files[k] for k in shown], [self.classes[seen["scores"][k].argmax()] for k in shown], boxes)
+        yield (
+            "parts",
+            boxed_images([files[k] for k in shown], [self.classes[seen["scores"][k].argmax()] for k in shown], boxes),
+        )
 
     def _top_crops(self, label: int, seen: Seen, split: Split) -> list[tuple[int, list[float], str]]:
         """The three strongest finds of each of the parts that best set the class apart."""

@@ -69,12 +69,16 @@ class Jigsaw(Task):
         columns = []
         for own, truth, scores in zip(tiles, truths, seen["scores"][shown], strict=True):
             found, right = linear_assignment(scores), int((linear_assignment(scores) == truth).sum())
-            columns.append([
-                Panel(self._assemble(own, gap=2)),
-                Panel(self._assemble(own[found.argsort()], gap=2), f"{right} of {len(own)} right", right == len(own)),
-                Panel(self._assemble(own[truth.argsort()], gap=2)),
-                Panel(self.criterion.soft(scores)[truth.argsort()]),
-            ])
+            columns.append(
+                [
+                    Panel(self._assemble(own, gap=2)),
+                    Panel(
+                        self._assemble(own[found.argsort()], gap=2), f"{right} of {len(own)} right", right == len(own)
+                    ),
+                    Panel(self._assemble(own[truth.argsort()], gap=2)),
+                    Panel(self.criterion.soft(scores)[truth.argsort()]),
+                ]
+            )
         labels = "shuffled", "solved", "true", "soft matrix\n(right: diagonal)"
         return {"puzzles": sheet(list(zip(*columns, strict=True)), "Test puzzles", labels)}
 
@@ -110,7 +114,9 @@ class Jigsaw(Task):
         grid = self.puzzle.rows, self.puzzle.columns
         for index, found in enumerate(linear_assignment(scores)):
             image = read_image(files.path(index))
-            image = resize(image, [max(side // count, 1) * count for side, count in zip(image.shape[1:], grid, strict=True)])
+            image = resize(
+                image, [max(side // count, 1) * count for side, count in zip(image.shape[1:], grid, strict=True)]
+            )
             yield f"solved/{files.name(index)}", self._assemble(self._cells(image[None])[0, found.argsort()])
 
     def _cells(self, images: Tensor) -> Tensor:

@@ -47,7 +47,9 @@ class Probe(Task):
     def observe(self, batch: Batch, split: Split) -> Seen:
         files = split.images.resized(self.size).subset(batch["index"].cpu().numpy())
         pairs = {"scores": (self.backbone, self.linear), "baseline": (self.control, self.control_linear)}
-        return {key: linear(cached_features(net, files).to(self.device)).softmax(1) for key, (net, linear) in pairs.items()}
+        return {
+            key: linear(cached_features(net, files).to(self.device)).softmax(1) for key, (net, linear) in pairs.items()
+        }
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
         return assess_classes(seen, split, self.classes)

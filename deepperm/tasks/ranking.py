@@ -141,10 +141,16 @@ class Ranker(Task):
                 ranked.append([Panel(image, f"{level:g}", right) for image, level, right in marks])
                 salient.append([Panel(image, heat=own) for image, own in zip(images[order], heat, strict=True)])
                 labels.append(self.attributes[k])
-        return {
-            "ranked_sequences": sheet(ranked, "Predicted order, least to most, with true levels (red: misplaced)", labels),
-            "saliency": sheet(salient, "Where the model looks", labels),
-        } if ranked else {}
+        return (
+            {
+                "ranked_sequences": sheet(
+                    ranked, "Predicted order, least to most, with true levels (red: misplaced)", labels
+                ),
+                "saliency": sheet(salient, "Where the model looks", labels),
+            }
+            if ranked
+            else {}
+        )
 
     def answer(self, source: str | Path, *, batch_size: int, saliency: bool = False, **options: Any) -> Prediction:
         files = ImageFiles.at(source, self.size)
@@ -164,13 +170,17 @@ class Ranker(Task):
         """Maps for images that are shown to the head as sequences, the last one filled up from the first."""
         length = self.head.length
         windows = (torch.arange(len(images) + -len(images) % length) % len(images)).view(-1, length)
-        return saliency(lambda x: self.criterion.soft(self.head(self.embed(x)[windows])[:, attribute]), images.to(self.device))
+        return saliency(
+            lambda x: self.criterion.soft(self.head(self.embed(x)[windows])[:, attribute]), images.to(self.device)
+        )
 
     def _sheets(self, images: Images, scores: Tensor, with_saliency: bool) -> Iterator[tuple[str, Figure]]:
         for k, name in enumerate(self.attributes):
             shown = scores[:, k].argsort()[spread(len(images), 32)].tolist()
             pixels = torch.stack([images[index] for index in shown])
-            panels = [Panel(x, f"{images.name(i)[-20:]}\n{scores[i, k]:.3g}") for x, i in zip(pixels, shown, strict=True)]
+            panels = [
+                Panel(x, f"{images.name(i)[-20:]}\n{scores[i, k]:.3g}") for x, i in zip(pixels, shown, strict=True)
+            ]
             kinds = {"order": panels}
             if with_saliency:
                 kinds["saliency"] = [p._replace(heat=h) for p, h in zip(panels, self._saliency(pixels, k), strict=True)]

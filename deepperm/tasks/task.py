@@ -55,7 +55,11 @@ class Schedule:
         if math.isinf(steps) or steps <= 0:
             return 1.0
         rising = math.ceil(self.warmup * steps)
-        return (step + 1) / rising if step < rising else (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
+        return (
+            (step + 1) / rising
+            if step < rising
+            else (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
+        )
 
 
 class Task(LightningModule):
@@ -69,7 +73,7 @@ class Task(LightningModule):
 
     def __init__(self, backbone: Backbone, schedule: Schedule | None = None) -> None:
         super().__init__()
-        self.backbone, self.schedule = backbone.to(memory_format=torch.channels_last), schedule or Schedule()  # type: ignore[call-overload]
+        self.backbone, self.schedule = backbone.to(memory_format=torch.channels_last), schedule or Schedule()
         self.seen: dict[str, Seen] = {}
         self.assessments: dict[str, Assessment] = {}
         self._observed: list[Seen] = []
@@ -107,7 +111,9 @@ class Task(LightningModule):
     def configure_optimizers(self) -> Any:
         inside = set(self.backbone.parameters())
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimizer = self.schedule.optimizer([{"params": [p for p in trained if (p in inside) == own]} for own in (False, True)])
+        optimizer = self.schedule.optimizer(
+            [{"params": [p for p in trained if (p in inside) == own]} for own in (False, True)]
+        )
         optimizer.param_groups[1]["lr"] *= self.schedule.backbone_scale
         steps = self.trainer.estimated_stepping_batches if self.trainer.max_epochs != 0 else 0
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.schedule.factor(step, steps))

@@ -95,14 +95,17 @@ class Detector(Task):
         """For each uint8 image, the `boxes` in fractions of it, their `labels` and their `scores`."""
         # One at a time, as a batch's padding would change the result.
         found = [self.detector([image / 255])[0] for image in images]
-        return [own | {"boxes": own["boxes"] / _extent(x), "labels": own["labels"] - 1} for own, x in zip(found, images, strict=True)]
+        return [
+            own | {"boxes": own["boxes"] / _extent(x), "labels": own["labels"] - 1}
+            for own, x in zip(found, images, strict=True)
+        ]
 
     def loss(self, batch: Batch) -> Tensor:
         targets = [
             {"boxes": own["boxes"][~own["difficult"]] * _extent(image), "labels": own["labels"][~own["difficult"]] + 1}
             for own, image in zip(batch["targets"], batch["images"], strict=True)
         ]
-        return sum(self.detector([image / 255 for image in batch["images"]], targets).values())
+        return torch.stack(list(self.detector([image / 255 for image in batch["images"]], targets).values())).sum()
 
     def observe(self, batch: Batch, split: Split) -> Seen:
         return {"found": self(batch["images"])}
@@ -116,7 +119,9 @@ class Detector(Task):
 
     def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
         files = ImageFiles.at(source, self.size, "short")
-        found = [self._boxes(own) for batch in batches(files, batch_size) for own in self([x.to(self.device) for x in batch])]
+        found = [
+            self._boxes(own) for batch in batches(files, batch_size) for own in self([x.to(self.device) for x in batch])
+        ]
         return Prediction(self._table(files, found), self._sheet(files, found))
 
     def _boxes(self, found: dict[str, Tensor]) -> list[tuple[list[float], int, float]]:
@@ -125,14 +130,21 @@ class Detector(Task):
 
     def _table(self, files: Any, found: list[list[tuple[list[float], int, float]]]) -> Any:
         listed = [
-            [{"class": self.classes[label], "score": round(score, 3), "box": in_pixels(box, files.path(k))} for box, label, score in own]
+            [
+                {"class": self.classes[label], "score": round(score, 3), "box": in_pixels(box, files.path(k))}
+                for box, label, score in own
+            ]
             for k, own in enumerate(found)
         ]
         return file_table(files, {"boxes": [json.dumps(own) for own in listed]})
 
     def _sheet(self, images: Images, found: list[list[tuple[list[float], int, float]]]) -> Iterator[tuple[str, Figure]]:
         panels = [
-            Panel(images[k], images.name(k)[-32:], boxes=[Box(box, f"{self.classes[label]} {score:.2f}", label) for box, label, score in found[k]])
+            Panel(
+                images[k],
+                images.name(k)[-32:],
+                boxes=[Box(box, f"{self.classes[label]} {score:.2f}", label) for box, label, score in found[k]],
+            )
             for k in spread(len(images), 12)
         ]
         yield "detections", sheet(in_rows(panels, 4), f"Boxes with a score of at least {self.threshold}", inches=2.8)
@@ -165,12 +177,17 @@ class Segmenter(Task):
         return cross_entropy(logits, masks, ignore_index=VOID, reduction="sum") / (masks != VOID).sum().clamp(min=1)
 
     def observe(self, batch: Batch, split: Split) -> Seen:
-        pairs = [(_mask(logits, truth.shape), truth) for logits, truth in zip(self(batch["images"]), batch["targets"], strict=True)]
+        pairs = [
+            (_mask(logits, truth.shape), truth)
+            for logits, truth in zip(self(batch["images"]), batch["targets"], strict=True)
+        ]
         counts = torch.stack([pixel_counts(found, truth, len(self.classes)) for found, truth in pairs])
         return {"counts": counts, "labels": [self._labels(found) for found, _ in pairs]}
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
-        table = file_table(split.images, {"labels": seen["labels"], "miou": [mean_iou(own).item() for own in seen["counts"]]})
+        table = file_table(
+            split.images, {"labels": seen["labels"], "miou": [mean_iou(own).item() for own in seen["counts"]]}
+        )
         return Assessment({"miou": mean_iou(seen["counts"].sum(0)).item()}, {}, table)
 
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
@@ -183,10 +200,12 @@ class Segmenter(Task):
         return {"masks": sheet(rows, "Segmentation", ["predicted", "true"], inches=1.9)}
 
     def answer(self, source: str | Path, *, batch_size: int, masks: Any = None, **options: Any) -> Prediction:
-        """`masks`, if given, is called with each file's name and its class numbers at full size, and names the result."""
+        """`masks` stores a file's full-size mask and names the result. Without it, the table holds the masks."""
         files, labels, stored, panels = ImageFiles.at(source, self.size), [], [], []
         shown = spread(len(files), 18)
-        results = (logits for batch in batches(files, batch_size) for logits in self(torch.stack(batch).to(self.device)))
+        results = (
+            logits for batch in batches(files, batch_size) for logits in self(torch.stack(batch).to(self.device))
+        )
         for k, logits in enumerate(results):
             mask = _mask(logits, image_extent(files.path(k))[::-1]).cpu()
             labels.append(self._labels(mask))

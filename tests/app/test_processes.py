@@ -16,10 +16,31 @@ import pytest
 import yaml
 from torch.testing import assert_close
 
-from tests.commands import ROOT, TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, TINY_VOC, TRAIN, command, metrics_of, process, steps_of, wait_for, wandb_records, weights_of
+from tests.commands import (
+    ROOT,
+    TINY_DIGITS,
+    TINY_JIGSAW,
+    TINY_PARTS,
+    TINY_VOC,
+    TRAIN,
+    command,
+    metrics_of,
+    process,
+    steps_of,
+    wait_for,
+    wandb_records,
+    weights_of,
+)
 from tests.samples import write_image
 
-LONGER = [*TINY_DIGITS, "data.batches_per_epoch=30", "trainer.max_epochs=4", "model/head=concat", "model.head.hidden=32", "model.head.item=8"]
+LONGER = [
+    *TINY_DIGITS,
+    "data.batches_per_epoch=30",
+    "trainer.max_epochs=4",
+    "model/head=concat",
+    "model.head.hidden=32",
+    "model.head.item=8",
+]
 SPY = """
 import json, os
 from lightning import Callback
@@ -34,8 +55,8 @@ class Spy(Callback):
         assert not self.fail, "told to fail"
         orders = batch["draws"][..., 0].argsort(1).tolist() if "draws" in batch else []
         with open(f"{trainer.default_root_dir}/rank{trainer.global_rank}.jsonl", "a") as file:
-            entry = {"pid": os.getpid(), "seed": trainer.datamodule.seed, "lr": trainer.optimizers[0].defaults["lr"], "orders": orders}
-            print(json.dumps(entry), file=file)
+            entry = {"pid": os.getpid(), "seed": trainer.datamodule.seed, "orders": orders}
+            print(json.dumps(entry | {"lr": trainer.optimizers[0].defaults["lr"]}), file=file)
 """
 WATCHED = ["+callbacks.spy._target_=spy.Spy"]
 slow = pytest.mark.slow
@@ -99,7 +120,11 @@ def test_kills_at_random_moments(undisturbed, tmp_path):
         with subprocess.Popen(arguments, stdout=subprocess.PIPE) as run:
             run.stdout.readline()
             before = steps_of(tmp_path / "run")
-            wait_for(lambda step=step, before=before: (now := steps_of(tmp_path / "run")) != before and max(now, default=0) >= step)
+            wait_for(
+                lambda step=step, before=before: (
+                    (now := steps_of(tmp_path / "run")) != before and max(now, default=0) >= step
+                )
+            )
             time.sleep(chance.uniform(0, 0.03))
             run.kill()
     process(*arguments)
@@ -127,8 +152,13 @@ def test_a_sweep_starts_every_rank_with_its_jobs_settings(tmp_path):
         ranks = spied(tmp_path / f"sweep/{job}")
         assert [[entry["seed"] for entry in rank] for rank in ranks] == [[seed] * 8] * devices
         assert_gone([rank[0]["pid"] for rank in ranks])
-    summary, taus = pd.read_csv(tmp_path / "sweep/summary.csv"), pd.Series(metrics_of(tmp_path / f"sweep/{job}")["test/kendall_tau"] for job in (2, 3))
-    assert summary.loc[1, ["trainer.devices", "done", "test/kendall_tau", "test/kendall_tau std"]].tolist() == pytest.approx([2, 2, taus.mean(), taus.std()])
+    summary, taus = (
+        pd.read_csv(tmp_path / "sweep/summary.csv"),
+        pd.Series(metrics_of(tmp_path / f"sweep/{job}")["test/kendall_tau"] for job in (2, 3)),
+    )
+    assert summary.loc[
+        1, ["trainer.devices", "done", "test/kendall_tau", "test/kendall_tau std"]
+    ].tolist() == pytest.approx([2, 2, taus.mean(), taus.std()])
     assert f"{taus.mean():.4f} ± {taus.std():.4f}" in output
 
 
@@ -136,12 +166,19 @@ def test_a_sweep_starts_every_rank_with_its_jobs_settings(tmp_path):
 @pytest.mark.skipif(not (find_spec("optuna") or os.environ.get("SEARCH_PYTHON")), reason="needs the `sweep` extra")
 def test_an_optuna_search_on_two_ranks(tmp_path):
     python = os.environ.get("SEARCH_PYTHON", sys.executable)
-    search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0", "optimizer.lr=interval(-0.014,0.01)"]
+    search = [
+        "hydra/sweeper=search",
+        "hydra.sweeper.n_trials=3",
+        "hydra.sweeper.sampler.seed=0",
+        "optimizer.lr=interval(-0.014,0.01)",
+    ]
     process(python, TRAIN[1], "-m", *TINY_DIGITS, *WATCHED, *search, "trainer.devices=2", "output=sweep", status=1)
     summary = pd.read_csv(tmp_path / "sweep/summary.csv")
     assert summary["done"].tolist() == (summary["optimizer.lr"] > 0).tolist() == [0, 1, 1]
     for job in 1, 2:
-        assert [rank[0]["lr"] for rank in spied(tmp_path / f"sweep/{job}")] == pytest.approx([summary["optimizer.lr"][job]] * 2)
+        assert [rank[0]["lr"] for rank in spied(tmp_path / f"sweep/{job}")] == pytest.approx(
+            [summary["optimizer.lr"][job]] * 2
+        )
     best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_text())
     assert best["best_value"] == pytest.approx(summary["val/pair_accuracy"].max())
 
@@ -163,7 +200,14 @@ def test_two_processes_count_each_test_item_once(tmp_path, count):
         write_image(tmp_path / f"data/train/{'ab'[n % 2]}/{n}.png", (20, 230)[n % 2])
     for n in range(count):
         write_image(tmp_path / f"data/test/a/{n}.png", 230 if n else 20)
-    settings = ["experiment=transfer_probe", "pretrained=random", "backbone=small_cnn", "model.size=16", "data.root=data", "data.batch_size=2"]
+    settings = [
+        "experiment=transfer_probe",
+        "pretrained=random",
+        "backbone=small_cnn",
+        "model.size=16",
+        "data.root=data",
+        "data.batch_size=2",
+    ]
     process(*TRAIN, *settings, "trainer=cpu", "trainer.devices=2", "output=run")
     assert metrics_of(tmp_path / "run")["test/accuracy"] == 1 / count
     assert len(pd.read_csv(tmp_path / "run/predictions.csv")) == count
@@ -171,7 +215,13 @@ def test_two_processes_count_each_test_item_once(tmp_path, count):
 
 @slow
 def test_parts_are_the_same_on_two_processes(trained, tmp_path):
-    process(*TRAIN, *TINY_PARTS, "trainer.devices=2", "output=run", env=os.environ | {"DEEPPERM_CACHE": str(tmp_path / "cache")})
+    process(
+        *TRAIN,
+        *TINY_PARTS,
+        "trainer.devices=2",
+        "output=run",
+        env=os.environ | {"DEEPPERM_CACHE": str(tmp_path / "cache")},
+    )
     assert metrics_of(tmp_path / "run") == metrics_of(trained("parts"))
     assert_close(weights_of(tmp_path / "run"), weights_of(trained("parts")))
 
@@ -180,7 +230,12 @@ def test_parts_are_the_same_on_two_processes(trained, tmp_path):
 @pytest.mark.parametrize("kind", ["detection", "segmentation"])
 def test_transfer_on_two_processes(trained, tmp_path, kind):
     config = yaml.safe_load((trained(kind) / "config.yaml").read_text())
-    settings = [f"experiment=transfer_{kind}", f"data.root={config['data']['root']}", f"pretrained={config['pretrained']}", *TINY_VOC]
+    settings = [
+        f"experiment=transfer_{kind}",
+        f"data.root={config['data']['root']}",
+        f"pretrained={config['pretrained']}",
+        *TINY_VOC,
+    ]
     process(*TRAIN, *settings, "trainer.devices=2", "output=run")
     command("evaluate", "checkpoint=run/model.ckpt", "trainer=cpu", "output=alone")
     assert metrics_of(tmp_path / "alone") == pytest.approx(metrics_of(tmp_path / "run"))
@@ -191,7 +246,14 @@ def test_late_ranks_of_torchrun_share_a_folder_and_simultaneous_jobs_do_not(tmp_
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
     late = ["--no-python", "sh", "-c", 'sleep $((3 * RANK)); exec "$@"', "sh"]
     process(*torchrun, *late, *TRAIN, *TINY_DIGITS, *WATCHED, "trainer.devices=2")
     (folder,) = tmp_path.glob("runs/*/*")
@@ -203,7 +265,13 @@ def test_late_ranks_of_torchrun_share_a_folder_and_simultaneous_jobs_do_not(tmp_
 
 @slow
 def test_wandb_gets_each_job_and_its_true_status(tmp_path):
-    settings = ["logger=wandb", "logger.offline=true", "logger.log_model=true", "+callbacks.spy.fail=0,1,false", "output=sweep"]
+    settings = [
+        "logger=wandb",
+        "logger.offline=true",
+        "logger.log_model=true",
+        "+callbacks.spy.fail=0,1,false",
+        "output=sweep",
+    ]
     assert "jobs of the sweep failed: 1" in process(*TRAIN, "-m", *TINY_DIGITS, *WATCHED, *settings, status=1)
     jobs = [wandb_records(tmp_path / f"sweep/{job}")[0] for job in range(3)]
     assert len({job["run"][0].run_id for job in jobs}) == 3
@@ -243,8 +311,15 @@ def test_without_a_key_wandb_logs_offline_and_never_asks(tmp_path):
 def test_the_command_of_the_wandb_sweep_file(tmp_path):
     sweep = yaml.safe_load((ROOT / "examples/wandb_sweep.yaml").read_text())
     drawn = [f"{key}={value.get('min') or value['values'][0]}" for key, value in sweep["parameters"].items()]
-    parts = {"${env}": [], "${interpreter}": [sys.executable], "${program}": [ROOT / sweep["program"]], "${args_no_hyphens}": drawn}
+    parts = {
+        "${env}": [],
+        "${interpreter}": [sys.executable],
+        "${program}": [ROOT / sweep["program"]],
+        "${args_no_hyphens}": drawn,
+    }
     arguments = [word for item in sweep["command"] for word in parts.get(item, [item])]
-    process(*arguments, *TINY_DIGITS, "output=run", env=os.environ | {"WANDB_SWEEP_ID": "sweep1", "WANDB_RUN_ID": "trial1"})
+    process(
+        *arguments, *TINY_DIGITS, "output=run", env=os.environ | {"WANDB_SWEEP_ID": "sweep1", "WANDB_RUN_ID": "trial1"}
+    )
     assert wandb_records(tmp_path / "run")[0]["run"][0].run_id == "trial1"
     assert sweep["metric"]["name"] in metrics_of(tmp_path / "run")

@@ -1,6 +1,5 @@
 """Whole runs of each job, in this process."""
 
-
 import pandas as pd
 import pytest
 import torch
@@ -11,25 +10,57 @@ import deepperm
 from deepperm.app import cli
 from deepperm.data import Digits
 from deepperm.tasks.streaming import apply
-from tests.commands import SHORT, TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, VOC_KINDS, command, metrics_of, steps_of, weights_of
+from tests.commands import (
+    SHORT,
+    TINY_DIGITS,
+    TINY_JIGSAW,
+    TINY_PARTS,
+    VOC_KINDS,
+    command,
+    metrics_of,
+    steps_of,
+    weights_of,
+)
 from tests.samples import write_relative_attributes, write_shades
 
-KINDS = {"ranking": "pair_accuracy", "jigsaw": "kendall_tau", "parts": "baseline_accuracy", "probe": "baseline_accuracy"}
+KINDS = {
+    "ranking": "pair_accuracy",
+    "jigsaw": "kendall_tau",
+    "parts": "baseline_accuracy",
+    "probe": "baseline_accuracy",
+}
 KINDS |= {"classification": "map", "detection": "map", "segmentation": "miou"}
-SHADES = [*SHORT, "backbone=small_cnn", "backbone.widths=[16]", "backbone.strides=[1]", "data.size=8", "data.augment=null"]
-SHADES += ["model.schedule.backbone_scale=1", "optimizer.lr=0.02", "trainer.max_epochs=1", "data.batches_per_epoch=60", "data.evaluation_sequences=100"]
+SHADES = [
+    *SHORT,
+    "backbone=small_cnn",
+    "backbone.widths=[16]",
+    "backbone.strides=[1]",
+    "data.size=8",
+    "data.augment=null",
+]
+SHADES += [
+    "model.schedule.backbone_scale=1",
+    "optimizer.lr=0.02",
+    "trainer.max_epochs=1",
+    "data.batches_per_epoch=60",
+    "data.evaluation_sequences=100",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_leaves_its_folder_and_eval_repeats_it(trained, kind, tmp_path):
     folder = trained(kind)
-    assert {"config.yaml", "metrics.csv", "metrics.json", "model.ckpt", "last.ckpt", "predictions.csv"} <= {p.name for p in folder.iterdir()}
+    assert {"config.yaml", "metrics.csv", "metrics.json", "model.ckpt", "last.ckpt", "predictions.csv"} <= {
+        p.name for p in folder.iterdir()
+    }
     assert list(folder.glob("figures/*.png"))
     assert f"test/{KINDS[kind]}" in metrics_of(folder)
     assert all(-1 <= value <= 1 for value in metrics_of(folder).values())
     assert steps_of(folder) == sorted(set(steps_of(folder)))
     command("evaluate", f"checkpoint={folder / 'model.ckpt'}", f"output={tmp_path}", "trainer=cpu", "data.batch_size=7")
-    assert metrics_of(tmp_path) == pytest.approx({k: v for k, v in metrics_of(folder).items() if "test/" in k}, abs=2e-3)
+    assert metrics_of(tmp_path) == pytest.approx(
+        {k: v for k, v in metrics_of(folder).items() if "test/" in k}, abs=2e-3
+    )
     assert_close(deepperm.load(folder / "last.ckpt").state_dict(), weights_of(folder))
 
 
@@ -52,7 +83,15 @@ def test_a_seed_decides_the_run(trained, tmp_path):
 )  # fmt: skip
 def test_every_head_ranks_a_collection(tmp_path, choice):
     root = write_relative_attributes(tmp_path / "data")
-    command("train", "experiment=rank_pubfig", f"data.root={root}", *SHADES, "data.length=4", *choice.split(), f"output={tmp_path}")
+    command(
+        "train",
+        "experiment=rank_pubfig",
+        f"data.root={root}",
+        *SHADES,
+        "data.length=4",
+        *choice.split(),
+        f"output={tmp_path}",
+    )
     assert min(metrics_of(tmp_path)[f"test/pair_accuracy/{name}"] for name in ("Bright", "Dark")) > 0.85
     table = deepperm.load(tmp_path / "model.ckpt").predict(root / "images")
     assert table["rank/Bright"].corr(table["file"].str[1].astype(int)) > 0.85
@@ -63,9 +102,18 @@ def test_own_labels(tmp_path, form):
     images = write_shades(root := tmp_path / "my photos, é")
     lines = ["file,light,dark", *(f"{name},{k}," if n % 2 else f"{name},,{-k}" for n, (name, k) in enumerate(images))]
     if form == "comparisons":
-        lines = ["first,second,attribute,more", *(f"{a},{b},light,{'first' if j > k else 'second'}" for a, j in images for b, k in images if j != k)]
+        lines = [
+            "first,second,attribute,more",
+            *(f"{a},{b},light,{'first' if j > k else 'second'}" for a, j in images for b, k in images if j != k),
+        ]
     (root / "labels.csv").write_text("\n".join(lines))
-    settings = ["experiment=rank_table", f"data.root={root}", f"data.labels={root / 'labels.csv'}", "data.test=0.4", *SHADES]
+    settings = [
+        "experiment=rank_table",
+        f"data.root={root}",
+        f"data.labels={root / 'labels.csv'}",
+        "data.test=0.4",
+        *SHADES,
+    ]
     command("train", *settings, f"output={tmp_path}")
     assert metrics_of(tmp_path)["test/pair_accuracy/light"] > 0.9
     if form == "comparisons":
@@ -77,8 +125,17 @@ def test_own_labels(tmp_path, form):
 def test_a_constant_model_is_at_chance(tmp_path, head):
     command("train", *TINY_DIGITS, f"model/head={head}", "trainer.max_epochs=0", f"output={tmp_path}")
     stored = torch.load(tmp_path / "model.ckpt")
-    torch.save(stored | {"state_dict": {k: v * ("head" not in k or "var" in k) for k, v in stored["state_dict"].items()}}, tmp_path / "flat.ckpt")
-    command("evaluate", f"checkpoint={tmp_path / 'flat.ckpt'}", "+data.count=500", "+data.evaluation_sequences=2000", f"output={tmp_path / 'e'}")
+    torch.save(
+        stored | {"state_dict": {k: v * ("head" not in k or "var" in k) for k, v in stored["state_dict"].items()}},
+        tmp_path / "flat.ckpt",
+    )
+    command(
+        "evaluate",
+        f"checkpoint={tmp_path / 'flat.ckpt'}",
+        "+data.count=500",
+        "+data.evaluation_sequences=2000",
+        f"output={tmp_path / 'e'}",
+    )
     assert metrics_of(tmp_path / "e")["test/kendall_tau"] == pytest.approx(0, abs=0.04)
     assert metrics_of(tmp_path / "e")["test/pair_accuracy"] == pytest.approx(0.5, abs=0.05)
 
@@ -87,22 +144,51 @@ def test_puzzles_of_noise_stay_at_chance(tmp_path):
     (root := tmp_path / "noise").mkdir()
     for n in range(500):
         Image.fromarray(torch.randint(256, (80, 80, 3)).byte().numpy()).save(root / f"{n}.bmp")
-    command("train", *TINY_JIGSAW, "experiment=jigsaw_folder", f"data.root={root}", "data.test=0.6", f"output={tmp_path / 'run'}")
+    command(
+        "train",
+        *TINY_JIGSAW,
+        "experiment=jigsaw_folder",
+        f"data.root={root}",
+        "data.test=0.6",
+        f"output={tmp_path / 'run'}",
+    )
     assert metrics_of(tmp_path / "run")["test/position_accuracy"] == pytest.approx(1 / 9, abs=0.025)
 
 
 def test_the_probe_during_pretraining(tmp_path):
     write_shades(tmp_path / "data")
-    command("train", *TINY_JIGSAW, "experiment=jigsaw_folder", f"data.root={tmp_path / 'data'}", "callbacks=probe", "trainer.max_steps=2", f"output={tmp_path}")
+    command(
+        "train",
+        *TINY_JIGSAW,
+        "experiment=jigsaw_folder",
+        f"data.root={tmp_path / 'data'}",
+        "callbacks=probe",
+        "trainer.max_steps=2",
+        f"output={tmp_path}",
+    )
     assert pd.read_csv(tmp_path / "metrics.csv")["val/probe_accuracy"].max() > 0.9
 
 
 @pytest.mark.parametrize("kind", VOC_KINDS)
 def test_transfer_works_from_alexnet(trained, tmp_path, kind):
-    pretraining = ["experiment=jigsaw_demo", "backbone=alexnet", "backbone.stride=2", "data.batch_size=2", "trainer.max_epochs=0", "data.validation=0"]
+    pretraining = [
+        "experiment=jigsaw_demo",
+        "backbone=alexnet",
+        "backbone.stride=2",
+        "data.batch_size=2",
+        "trainer.max_epochs=0",
+        "data.validation=0",
+    ]
     command("train", *pretraining, *SHORT, f"output={tmp_path / 'a'}")
     root = trained(kind).parent
-    settings = [f"experiment=transfer_{kind}", f"data.root={root}", f"pretrained={tmp_path / 'a/model.ckpt'}", *SHORT, "data.size=96", "data.batch_size=2"]
+    settings = [
+        f"experiment=transfer_{kind}",
+        f"data.root={root}",
+        f"pretrained={tmp_path / 'a/model.ckpt'}",
+        *SHORT,
+        "data.size=96",
+        "data.batch_size=2",
+    ]
     command("train", *settings, "backbone.frozen=true", "trainer.max_steps=2", f"output={tmp_path / 'b'}")
     before, after = (deepperm.load(tmp_path / name / "model.ckpt").backbone for name in "ab")
     assert (before.network[0].stride, after.network[0].stride) == ((2, 2), (4, 4))
@@ -157,10 +243,14 @@ def test_a_folder_keeps_its_run(trained, capsys):
 
 
 def choices(group):
-    return sorted(str(path.relative_to(cli.CONF / group).with_suffix("")) for path in (cli.CONF / group).rglob("*.yaml"))
+    return sorted(
+        str(path.relative_to(cli.CONF / group).with_suffix("")) for path in (cli.CONF / group).rglob("*.yaml")
+    )
 
 
-@pytest.mark.parametrize("override", [f"{group}={name}" for group in ("experiment", "sweep", "trainer") for name in choices(group)])
+@pytest.mark.parametrize(
+    "override", [f"{group}={name}" for group in ("experiment", "sweep", "trainer") for name in choices(group)]
+)
 def test_every_config_composes_from_our_building_blocks(override, capsys):
     from omegaconf import OmegaConf
 

@@ -81,7 +81,9 @@ def test_an_array_of_two_node_jobs_of_which_one_fails(tmp_path):
     output = process(*QUEUED, "trainer.num_nodes=2", "optimizer.lr=0.01,1e30", status=1)
     assert pd.read_csv(tmp_path / "sweep/summary.csv")["done"].tolist() == [1, 0], output
     assert steps_of(tmp_path / "sweep/0") == list(range(1, 9))
-    jobs = [path.name.removesuffix("_submitted.pkl") for path in sorted(tmp_path.glob("sweep/.submitit/*/*_submitted.pkl"))]
+    jobs = [
+        path.name.removesuffix("_submitted.pkl") for path in sorted(tmp_path.glob("sweep/.submitit/*/*_submitted.pkl"))
+    ]
     assert [about(job)["NodeList"] for job in jobs] == ["n[1-2]"] * 2
     wait_for(lambda: [about(job)["JobState"] for job in jobs] == ["COMPLETED", "FAILED"], 30)
 

@@ -40,9 +40,16 @@ def photos(tmp_path):
 def test_predict_needs_only_the_checkpoint(trained, kind, photos, tmp_path, monkeypatch):
     checkpoint = shutil.copy(trained(kind) / "model.ckpt", tmp_path)
     monkeypatch.setenv("DEEPPERM_CACHE", str(tmp_path / "cache"))
-    command("predict", f"checkpoint={checkpoint}", f"input={photos}", f"output={tmp_path / 'out'}", "saliency=true", "device=cpu")
+    command(
+        "predict",
+        f"checkpoint={checkpoint}",
+        f"input={photos}",
+        f"output={tmp_path / 'out'}",
+        "saliency=true",
+        "device=cpu",
+    )
     written = pd.read_csv(tmp_path / "out/predictions.csv", keep_default_na=False)
-    assert list(written)[0] == "file"
+    assert written.columns[0] == "file"
     assert set(COLUMNS[kind]) <= set(written)
     assert written["file"].tolist()[-2:] == ["14.png", "'=cmd().jpg"]
     assert list((tmp_path / "out").rglob("*.png"))
@@ -65,7 +72,10 @@ def test_predictions_are_those_of_the_test(trained, kind):
 
 
 def test_a_shuffled_image_or_its_tiles_are_put_together(trained, tmp_path):
-    whole, cycle = np.array(Image.open(demo_scenes() / "test/tree/00.png").crop((7, 7, 121, 121))), [4, 5, 6, 7, 8, 0, 1, 2, 3]
+    whole, cycle = (
+        np.array(Image.open(demo_scenes() / "test/tree/00.png").crop((7, 7, 121, 121))),
+        [4, 5, 6, 7, 8, 0, 1, 2, 3],
+    )
     tiles = whole.reshape(3, 38, 3, 38, 3).swapaxes(1, 2).reshape(9, 38, 38, 3)[cycle]
     Image.fromarray(tiles.reshape(3, 3, 38, 38, 3).swapaxes(1, 2).reshape(114, 114, 3)).save(tmp_path / "shuffled.png")
     (tmp_path / "tiles").mkdir()
@@ -73,7 +83,9 @@ def test_a_shuffled_image_or_its_tiles_are_put_together(trained, tmp_path):
         Image.fromarray(tile).save(tmp_path / f"tiles/{n}.png")
     for source, picture in ("shuffled.png", "solved/shuffled.png.png"), ("tiles", "solved.png"):
         out = tmp_path / f"out-{source}"
-        command("predict", f"checkpoint={trained('jigsaw') / 'model.ckpt'}", f"input={tmp_path / source}", f"output={out}")
+        command(
+            "predict", f"checkpoint={trained('jigsaw') / 'model.ckpt'}", f"input={tmp_path / source}", f"output={out}"
+        )
         table = pd.read_csv(out / "predictions.csv")
         found = table["position"].tolist() if source == "tiles" else [int(word) for word in table["order"][0].split()]
         assert (np.array(found) == cycle).sum() >= 5
@@ -120,7 +132,13 @@ def test_foreign_classes_need_trust(trained, tmp_path, monkeypatch, target):
 
 @pytest.mark.parametrize("backbone", ["small_cnn", "alexnet backbone.stride=2", "resnet18 backbone.pretrained=false"])
 def test_an_export_loads_strictly_without_deepperm(tmp_path, backbone):
-    settings = ["experiment=jigsaw_demo", *f"backbone={backbone}".split(), "data.batch_size=2", "trainer.max_steps=1", "data.validation=0"]
+    settings = [
+        "experiment=jigsaw_demo",
+        *f"backbone={backbone}".split(),
+        "data.batch_size=2",
+        "trainer.max_steps=1",
+        "data.validation=0",
+    ]
     command("train", *settings, *SHORT, f"output={tmp_path}")
     command("export", f"checkpoint={tmp_path / 'model.ckpt'}", f"output={tmp_path / 'b.safetensors'}")
     with safe_open(tmp_path / "b.safetensors", "pt") as file:
@@ -133,10 +151,16 @@ def test_an_export_loads_strictly_without_deepperm(tmp_path, backbone):
         network = torchvision.models.alexnet().features
         network[0].stride, features = about["stride"], network[:-1]
     else:
-        network = features = torch.nn.Sequential(*(torchvision.ops.Conv2dNormActivation(a, b, 3, s) for a, b, s in about["layers"]))
+        network = features = torch.nn.Sequential(
+            *(torchvision.ops.Conv2dNormActivation(*layer) for layer in about["layers"])
+        )
     network.eval().load_state_dict(weights, strict=True)
     images = torch.rand(2, 3, 64, 64)
     expected = deepperm.load(tmp_path / "model.ckpt").backbone.feature_map(images)
-    assert_close(features(torchvision.transforms.Normalize(about["mean"], about["std"])(images)), expected, atol=1e-4, rtol=1e-4)
+    assert_close(
+        features(torchvision.transforms.Normalize(about["mean"], about["std"])(images)), expected, atol=1e-4, rtol=1e-4
+    )
     with pytest.raises(SystemExit, match="exists"):
-        command("export", f"checkpoint={tmp_path / 'model.ckpt'}", f"output={tmp_path / 'model.ckpt'}", "overwrite=true")
+        command(
+            "export", f"checkpoint={tmp_path / 'model.ckpt'}", f"output={tmp_path / 'model.ckpt'}", "overwrite=true"
+        )

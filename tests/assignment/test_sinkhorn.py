@@ -19,12 +19,34 @@ INF = math.inf
 MODES = [50, None]
 
 
-@pytest.fixture(params=["fused", "plain"])
+@pytest.fixture(
+    params=[
+        "fused",
+        "plain",
+        pytest.param("triton", marks=pytest.mark.slow),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+        pytest.param("cuda-triton", marks=pytest.mark.gpu),
+    ]
+)
 def path(request, monkeypatch):
-    """Runs a test on the kernels, then on the code that other devices get."""
+    """Runs a test on the CPU kernels, the plain definition, Triton's interpreter, and a real card in both ways."""
+    if request.param == "triton":
+        pytest.importorskip("triton")
+        if torch.cuda.is_available():
+            pytest.skip("the kernel runs on the card")
+        monkeypatch.setattr(soft, "_wants_triton", lambda scores: scores.dtype == torch.float32)
+    if request.param.startswith("cuda"):
+        monkeypatch.setenv("DEEPPERM_TRITON", str(int("triton" in request.param)))
+        normalise = soft._normalise
+
+        def on_card(*arguments, log):
+            return normalise(*(a.cuda() if torch.is_tensor(a) else a for a in arguments), log=log).cpu()
+
+        monkeypatch.setattr(soft, "_normalise", on_card)
     if request.param == "plain":
         monkeypatch.setattr(soft, "_try_fused", lambda *_: None)
         monkeypatch.setattr(cpu, "converge", plain.converge)
+    return request.param
 
 
 def poster(scores, temperature, iterations):
@@ -53,6 +75,8 @@ def with_gradient(function, scores, weights):
     dtype=st.sampled_from([torch.float32, torch.float64]),
 )
 def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature, iterations, log, dtype):
+    if path == "triton":  # the interpreter takes milliseconds a step
+        batch, iterations = min(batch, 2), min(iterations, 20)
     generator = torch.Generator().manual_seed(seed)
     scores, weights = torch.randn(2, batch, n, n + extra, generator=generator, dtype=dtype)
     ours = with_gradient(lambda s: (log_sinkhorn if log else sinkhorn)(s, temperature, iterations), scores, weights)
@@ -64,8 +88,8 @@ def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature
 
 
 @pytest.mark.parametrize("scale", [1e3, 1e10, 1e30, 3e38])
-@pytest.mark.parametrize("iterations", [5, 60, 900])
-def test_extreme_scores(scale, iterations):
+@pytest.mark.parametrize("iterations", [5, 60, 500])
+def test_extreme_scores(path, scale, iterations):
     scores = scale * torch.tensor([[1.0, 0.5, -1], [1, -0.5, -0.5], [1, -1, -1]])
     assert_close(sinkhorn(scores, 0.5, iterations).double(), poster(scores, 0.5, iterations).exp(), atol=1e-4, rtol=0)
 
@@ -143,6 +167,8 @@ class TestHardCases:
 
     @pytest.mark.parametrize(("value", "reason"), [(-INF, "a row"), (math.nan, "NaN"), (INF, "inf")])
     def test_bad_items_are_named(self, path, iterations, value, reason):
+        if path == "triton":
+            pytest.skip("only a card's tensors are checked ahead of the kernel")
         scores = torch.zeros(12, 3, 3)
         scores[7, 1] = value
         with pytest.raises(ValueError, match=f"item 7 .*{reason}"):
@@ -161,7 +187,9 @@ class TestHardCases:
             expected[:, item, :n, :m] = torch.stack(alone)
         padded = with_gradient(lambda s: sinkhorn(s, 1, iterations, tolerance=1e-6, sizes=sizes), scores, weights)
         assert_close(torch.stack(padded), expected, atol=1e-5, rtol=0)
-        assert_close(sinkhorn(scores[:2], 1, iterations, sizes=torch.tensor([2, 4])), padded[0][:2].float(), atol=2e-3, rtol=0)
+        assert_close(
+            sinkhorn(scores[:2], 1, iterations, sizes=torch.tensor([2, 4])), padded[0][:2].float(), atol=2e-3, rtol=0
+        )
 
     def test_batch_shapes(self, path, iterations):
         scores = torch.randn(2, 3, 5, 4).mT
@@ -188,7 +216,9 @@ def test_backward_keeps_no_matrix_per_iteration(path):
     assert kept(500) - kept(10) <= 490 * 2 * 64
 
 
-@pytest.mark.parametrize("setting", [{"temperature": 0}, {"iterations": -1}, {"tolerance": 0}, {"sizes": torch.tensor(3)}])
+@pytest.mark.parametrize(
+    "setting", [{"temperature": 0}, {"iterations": -1}, {"tolerance": 0}, {"sizes": torch.tensor(3)}]
+)
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         sinkhorn(torch.eye(2), **setting)

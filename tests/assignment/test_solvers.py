@@ -61,7 +61,9 @@ def test_hard_solvers_against_enumeration(seed):
     assert result.objectives[0] == pytest.approx(dense_objective(begin, a, b).item())
     assert result.objectives[-1] == pytest.approx(dense_objective(result.matching, a, b).item())
     gradient = 2 * wide(result.matching) @ a - b
-    assert max((wide(m) * gradient).sum() for m in candidates) == pytest.approx((wide(result.matching) * gradient).sum())
+    assert max((wide(m) * gradient).sum() for m in candidates) == pytest.approx(
+        (wide(result.matching) * gradient).sum()
+    )
 
 
 @pytest.mark.parametrize("capacity", [1, 2])
@@ -79,7 +81,9 @@ def test_isa_takes_the_papers_step(capacity):
     problem, start, a, b = tiny(1, capacity)
     similarity = (wide(start) @ a - b).view(PARTS, IMAGES, REGIONS).transpose(0, 1)
     square = torch.ones(IMAGES, REGIONS, REGIONS, dtype=torch.float64)
-    square[:, : PARTS * capacity] = (2 * similarity / similarity.std(2, correction=0).mean()).exp().repeat(1, capacity, 1)
+    square[:, : PARTS * capacity] = (
+        (2 * similarity / similarity.std(2, correction=0).mean()).exp().repeat(1, capacity, 1)
+    )
     for _ in range(7):
         square = square / square.sum(2, keepdim=True)
         square = square / square.sum(1, keepdim=True)

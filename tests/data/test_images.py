@@ -54,7 +54,12 @@ def test_exif_orientation(tmp_path, name):
     exif[0x0112] = 6
     upright.rotate(90, expand=True).save(tmp_path / name, exif=exif)
     assert image_extent(tmp_path / name) == (32, 64)
-    for size, fit, shape in (None, "both", (64, 32)), (8, "short", (16, 8)), (8, "long", (8, 4)), ((6, 9), "both", (6, 9)):
+    for size, fit, shape in (
+        (None, "both", (64, 32)),
+        (8, "short", (16, 8)),
+        (8, "long", (8, 4)),
+        ((6, 9), "both", (6, 9)),
+    ):
         image = read_image(tmp_path / name, size, fit)
         assert image.shape[1:] == shape
         assert image[:, 0].min() > 200 > 50 > image[:, -1].max()

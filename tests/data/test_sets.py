@@ -50,7 +50,9 @@ def test_mnist_packed_or_not(tmp_path):
     labels = (np.arange(50) % 10).astype(np.uint8)
     for part, (suffix, pack) in {"train": (".gz", gzip.compress), "t10k": ("", bytes)}.items():
         (raw / f"{part}-labels-idx1-ubyte{suffix}").write_bytes(pack(struct.pack(">II", 2049, 50) + labels.tobytes()))
-        (raw / f"{part}-images-idx3-ubyte{suffix}").write_bytes(pack(struct.pack(">4I", 2051, 50, 28, 28) + labels.repeat(784).tobytes()))
+        (raw / f"{part}-images-idx3-ubyte{suffix}").write_bytes(
+            pack(struct.pack(">4I", 2051, 50, 28, 28) + labels.repeat(784).tobytes())
+        )
     test = data.MNISTNumbers(str(tmp_path), count=20).splits["test"]
     assert test.images.chosen.min() >= 50
     assert int("".join(map(str, test.images[3][0, 0, ::28].tolist()))) == test.targets[3, 0]
@@ -69,7 +71,9 @@ def test_relative_attributes(tmp_path, images):
         data.RelativeAttributes(root, length=9)
 
 
-@pytest.mark.parametrize("kind", [data.RelativeAttributes, data.MIT67, data.Willow, lambda root: data.VOCDetection(root, 64)])
+@pytest.mark.parametrize(
+    "kind", [data.RelativeAttributes, data.MIT67, data.Willow, lambda root: data.VOCDetection(root, 64)]
+)
 def test_missing_data_says_where_to_get_it(tmp_path, kind):
     with pytest.raises(FileNotFoundError, match=r"is missing: set data\.root to .* from http"):
         kind(str(tmp_path))

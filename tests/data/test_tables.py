@@ -77,7 +77,10 @@ def test_a_row_an_image_gives_what_a_row_a_class_does(tmp_path):
 
 def test_groups_never_straddle(tmp_path):
     rows = [f"{name},{n},g{n // 4}" for n, (name, _) in enumerate(write_shades(tmp_path))]
-    homes = [{int(name[3]) * 10 + int(name[5]) >> 2 for name in names} for names in names_in(ranked(tmp_path, "file,a,group", *rows)).values()]
+    homes = [
+        {int(name[3]) * 10 + int(name[5]) >> 2 for name in names}
+        for names in names_in(ranked(tmp_path, "file,a,group", *rows)).values()
+    ]
     assert sum(map(len, homes)) == len(set.union(*homes)) == 10
     with pytest.raises(ValueError, match="group 'g0' is in both"):
         ranked(tmp_path, "file,a,group,split", rows[0] + ",test", *(row + ",train" for row in rows[1:]))
@@ -85,7 +88,11 @@ def test_groups_never_straddle(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("gone.png,1", "line 42: 'gone.png' names no images"), ("0_0.png,3", "line 42: c0/0_0.png has other labels on line 2"), ("twin.png,1", "names 2 images")],
+    [
+        ("gone.png,1", "line 42: 'gone.png' names no images"),
+        ("0_0.png,3", "line 42: c0/0_0.png has other labels on line 2"),
+        ("twin.png,1", "names 2 images"),
+    ],
 )
 def test_bad_rows_are_named(tmp_path, row, message):
     rows = [f"{name},{k}" for name, k in write_shades(tmp_path)]
@@ -99,9 +106,17 @@ def test_bad_rows_are_named(tmp_path, row, message):
 @pytest.mark.parametrize("sparse", [True, False])
 def test_comparisons_are_split_by_image(tmp_path, sparse):
     images = write_shades(tmp_path)
-    pairs = [(images[n], images[-n - 1]) for n in range(20)] if sparse else [(a, b) for a in images for b in images if a != b]
+    pairs = (
+        [(images[n], images[-n - 1]) for n in range(20)]
+        if sparse
+        else [(a, b) for a in images for b in images if a != b]
+    )
     verdicts = {-1: "second", 0: "Equal", 1: "first"}
-    data = ranked(tmp_path, "first,second,attribute,more", *(f"{a},{b},light,{verdicts[np.sign(j - k)]}" for (a, j), (b, k) in pairs))
+    data = ranked(
+        tmp_path,
+        "first,second,attribute,more",
+        *(f"{a},{b},light,{verdicts[np.sign(j - k)]}" for (a, j), (b, k) in pairs),
+    )
     names = names_in(data).values()
     assert sum(map(len, names)) == len(set.union(*names)) == 40
     for split in data.splits.values():

@@ -18,7 +18,9 @@ seeds = st.integers(0, 999)
 def by_enumeration(positions, levels):
     """Each metric against whichever true order suits the prediction best."""
     n = len(levels)
-    truths = [np.argsort(order) for order in itertools.permutations(range(n)) if sorted(levels) == [levels[k] for k in order]]
+    truths = [
+        np.argsort(order) for order in itertools.permutations(range(n)) if sorted(levels) == [levels[k] for k in order]
+    ]
     tau = max(kendalltau(positions, truth).statistic for truth in truths)
     return {
         "kendall_tau": tau,
@@ -48,14 +50,18 @@ def test_chance(length, similarity):
 
 def test_normalization_error():
     plan = torch.tensor([[0.5, 0.2], [0.5, 1.0]])
-    assert measure(metrics.NormalizationError, torch.stack([plan, torch.eye(2)])) == pytest.approx((0.3 + 0.5 + 0 + 0.2) / 8)
+    assert measure(metrics.NormalizationError, torch.stack([plan, torch.eye(2)])) == pytest.approx(
+        (0.3 + 0.5 + 0 + 0.2) / 8
+    )
 
 
 def test_batches_add_up():
     positions, levels, metric = torch.rand(7, 4).argsort(1), torch.rand(7, 4), metrics.KendallTau()
     for part in slice(0, 1), slice(1, 7):
         metric.update(positions[part], levels[part])
-    assert metric.compute() == pytest.approx(np.mean([kendalltau(p, q).statistic for p, q in zip(positions, levels, strict=True)]))
+    assert metric.compute() == pytest.approx(
+        np.mean([kendalltau(p, q).statistic for p, q in zip(positions, levels, strict=True)])
+    )
 
 
 @given(seeds, st.integers(1, 6))
@@ -63,7 +69,12 @@ def test_pair_accuracy(seed, distinct):
     torch.manual_seed(seed)
     scores, levels = torch.randint(distinct, (20,)).float(), torch.tensor([0, 1, 2, torch.nan])[torch.randint(4, (20,))]
     pairs = torch.combinations(torch.arange(20))
-    credit = [(scores[i] > scores[j]) + 0.5 * (scores[i] == scores[j]) for i in range(20) for j in range(20) if levels[i] > levels[j]]
+    credit = [
+        (scores[i] > scores[j]) + 0.5 * (scores[i] == scores[j])
+        for i in range(20)
+        for j in range(20)
+        if levels[i] > levels[j]
+    ]
     assert measure(metrics.PairAccuracy, scores, levels) == pytest.approx(np.mean(credit))
     assert measure(metrics.PairAccuracy, scores[pairs], levels[pairs]) == pytest.approx(np.mean(credit))
 
@@ -72,7 +83,9 @@ def test_pair_accuracy(seed, distinct):
 def test_mean_average_precision(seed):
     torch.manual_seed(seed)
     scores, labels = torch.randint(8, (30, 3)).float(), torch.randint(-1, 2, (30, 3))
-    expected = [average_precision_score(own[own >= 0], column[own >= 0]) for own, column in zip(labels.T, scores.T, strict=True)]
+    expected = [
+        average_precision_score(own[own >= 0], column[own >= 0]) for own, column in zip(labels.T, scores.T, strict=True)
+    ]
     assert measure(metrics.MeanAveragePrecision, scores, labels) == pytest.approx(np.mean(expected))
 
 
@@ -82,7 +95,11 @@ def test_detection_by_hand():
 
     truth = {"boxes": boxes(0, 20, 40, 60, 80), "labels": torch.zeros(5).long(), "difficult": torch.arange(5) == 1}
     # A hit, a difficult object, a repeat, too little overlap, a hit, a hit, and a class that isn't there.
-    found = {"boxes": boxes(1, 20, 0, 44, 42, 60, 80), "labels": (torch.arange(7) == 6).long(), "scores": -torch.arange(7.0)}
+    found = {
+        "boxes": boxes(1, 20, 0, 44, 42, 60, 80),
+        "labels": (torch.arange(7) == 6).long(),
+        "scores": -torch.arange(7.0),
+    }
     # So precision is 1, 2/4 and 3/5 at the recalls 1/4, 2/4 and 3/4.
     assert measure(metrics.VOCDetectionAP, [found], [truth], rule="voc12") == pytest.approx((1 + 0.6 + 0.6) / 4)
     assert measure(metrics.VOCDetectionAP, [found], [truth], rule="voc07") == pytest.approx((3 + 5 * 0.6) / 11)

@@ -17,7 +17,9 @@ from deepperm.nn.window import window_sort
 RESNET, VIT = partial(Timm, "resnet10t", False), partial(Timm, "vit_tiny_patch16_224", False)
 
 
-@pytest.mark.parametrize("make", [SmallCNN, AlexNet, RESNET, partial(RESNET, stage=-2), partial(RESNET, fully_connected=True), VIT])
+@pytest.mark.parametrize(
+    "make", [SmallCNN, AlexNet, RESNET, partial(RESNET, stage=-2), partial(RESNET, fully_connected=True), VIT]
+)
 def test_the_backbone_contract(make):
     backbone, images = make(grid=(2, 1)), torch.randint(256, (2, 3, 64, 80), dtype=torch.uint8)
     backbone(images).sum().backward()
@@ -52,7 +54,9 @@ def test_the_score_head_sorts_any_length(length):
     assert torch.equal(linear_assignment(head(items[None]))[0, 0], head.image_scores(items)[:, 0].argsort().argsort())
 
 
-@pytest.mark.parametrize(("head", "low", "high"), [(PositionHead(1, 3), [9.0, 0, 0], [0.0, 9, 0]), (ScoreHead(1, 3), [0.0], [2.0])])
+@pytest.mark.parametrize(
+    ("head", "low", "high"), [(PositionHead(1, 3), [9.0, 0, 0], [0.0, 9, 0]), (ScoreHead(1, 3), [0.0], [2.0])]
+)
 def test_comparisons(head, low, high):
     beliefs = head.compare(torch.tensor([low, high]), torch.tensor([high, low]))[:, 0].exp()
     assert beliefs.argmax(1).tolist() == [0, 2]

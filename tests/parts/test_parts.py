@@ -11,7 +11,17 @@ from deepperm.assignment import GFB, IPFP, ISA, Hungarian, PartProblem
 from deepperm.data.demo import demo_scenes
 from deepperm.data.images import read_image
 from deepperm.nn import AlexNet, SmallCNN, Timm
-from deepperm.parts import Described, Describer, Discovery, PartModel, RandomSquares, SelectiveSearch, Whitening, encodings, moments
+from deepperm.parts import (
+    Described,
+    Describer,
+    Discovery,
+    PartModel,
+    RandomSquares,
+    SelectiveSearch,
+    Whitening,
+    encodings,
+    moments,
+)
 from deepperm.parts.descriptors import pool_boxes
 
 SOLVERS = [Hungarian(), IPFP(), ISA(), ISA(harden=True), GFB(), GFB(rho=1e-3)]
@@ -22,7 +32,12 @@ def planted(images=20, regions=30, depth=32, parts=4):
     descriptors, prototypes = torch.randn(5 * images, regions, depth), 1.6 * torch.randn(parts, depth)
     places = torch.rand(images, regions).argsort(1)[:, :parts]
     descriptors[torch.arange(images)[:, None], places] += prototypes
-    return descriptors[:images] + 1, descriptors[images:] + 1, places, Whitening.from_moments(moments(descriptors + 1), 1.0)
+    return (
+        descriptors[:images] + 1,
+        descriptors[images:] + 1,
+        places,
+        Whitening.from_moments(moments(descriptors + 1), 1.0),
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS, ids=repr)
@@ -50,7 +65,10 @@ def test_models_are_lda_classifiers_and_leave_their_image_out():
 def test_absent_parts_do_not_dilute_their_model():
     positives, negatives, _, whitening = planted()
     some = torch.cat([positives, negatives[:5]])
-    lengths = [Discovery(IPFP(), 4, absence=a, clusters=6)(x, negatives, whitening).models.norm().item() for x, a in ((positives, 0), (some, 0.2), (some, 0))]
+    lengths = [
+        Discovery(IPFP(), 4, absence=a, clusters=6)(x, negatives, whitening).models.norm().item()
+        for x, a in ((positives, 0), (some, 0.2), (some, 0))
+    ]
     assert lengths[1] == pytest.approx(lengths[0], rel=0.01)
     assert lengths[2] < 0.9 * lengths[0]
 
@@ -104,12 +122,16 @@ def test_any_backbone_describes_even_a_tiny_image(make, crop):
 def explicit_code(kind, x, boxes, models, mean, training):
     """The whole code matrix, as the paper describes it."""
     responses = (x - mean) @ models.T
+    if kind == "whole":
+        return normalize(x.mean(1) - x[:training].mean((0, 1)))
     if "bop" in kind:
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2 > 0.5
         cells = [responses[:, (centres == torch.tensor([r, d])).all(1)].amax(1) for d in (0, 1) for r in (0, 1)]
         code = torch.cat([responses.amax(1), responses.mean(1), *cells * (kind == "sbop")], 1)
         return normalize((code - code[:training].mean(0)) / code[:training].std(0))
-    code = (responses.relu().mT @ (x - mean) if kind == "wcop" else x[torch.arange(len(x))[:, None], responses.argmax(1)]).flatten(1)
+    code = (
+        responses.relu().mT @ (x - mean) if kind == "wcop" else x[torch.arange(len(x))[:, None], responses.argmax(1)]
+    ).flatten(1)
     code = normalize(code - code[:training].mean(0) * (kind != "cop"))
     if kind != "pcop":
         return code
@@ -117,7 +139,7 @@ def explicit_code(kind, x, boxes, models, mean, training):
     return code @ torch.as_tensor(PCA(5, svd_solver="full").fit(mirrored).components_, dtype=code.dtype).T
 
 
-@pytest.mark.parametrize("encoding", ["bop", "sbop", "cop", "pcop", "wcop", "bop+cop", "sbop+pcop"])
+@pytest.mark.parametrize("encoding", ["bop", "sbop", "cop", "pcop", "wcop", "bop+cop", "sbop+pcop", "wcop+whole"])
 def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, monkeypatch):
     monkeypatch.setattr(encodings, "BLOCK", 400)
     labels, boxes = torch.arange(40) % 3, RandomSquares(30, largest=0.4)(torch.empty(3, 9, 9))
@@ -129,10 +151,18 @@ def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, monkey
     summaries = [encodings.summarise(model.respond(image, model.discovered), boxes) for image in images[:30]]
     model.fit_classifier(images.__getitem__, summaries, one_hot(labels[:30]).bool(), 30)
     kinds = encoding.split("+")
-    code = torch.cat([explicit_code(kind, x.float(), boxes, model.discovered, model.mean, 30) for kind in kinds], 1) / len(kinds) ** 0.5
-    whole = torch.stack([image.whole for image in images])
-    for field, features in ("scores", code), ("baseline", normalize(whole - whole[:30].mean(0))):
-        expected = [SVC(C=2, kernel="linear").fit(features[:30], labels[:30] == k).decision_function(features[30:]) for k in range(3)]
+    code = (
+        torch.cat([explicit_code(kind, x.float(), boxes, model.discovered, model.mean, 30) for kind in kinds], 1)
+        / len(kinds) ** 0.5
+    )
+    for field, features in (
+        ("scores", code),
+        ("baseline", explicit_code("whole", x.float(), boxes, model.discovered, model.mean, 30)),
+    ):
+        expected = [
+            SVC(C=2, kernel="linear").fit(features[:30], labels[:30] == k).decision_function(features[30:])
+            for k in range(3)
+        ]
         ours = torch.stack([getattr(model(image), field) for image in images[30:]])
         assert_close(ours, torch.stack([torch.as_tensor(column) for column in expected], 1).float(), atol=5e-3, rtol=0)
 

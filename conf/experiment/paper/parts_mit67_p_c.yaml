@@ -14,7 +14,7 @@ model:
     size: 768
     square_root: false
     regions: {count: 1000, largest: 1.0}
-  discovery: {parts: 100, centre: false, overlap: 1.0}
+  discovery: {parts: 100, capacity: 1, centre: false, overlap: 1.0}
   classifier: {encoding: sbop+pcop}
 trainer:
   max_epochs: 0

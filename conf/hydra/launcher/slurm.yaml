@@ -13,6 +13,3 @@ hydra:
     cpus_per_task: 4
     timeout_min: 240
     max_num_timeout: 1000 # requeue at the time limit
-  callbacks:
-    sweep:
-      check: true

@@ -1,4 +1,2 @@
 _target_: deepperm.nn.ScoreHead
 _partial_: true
-hidden: 0
-scale: 1.0

@@ -2,5 +2,5 @@
 _target_: deepperm.parts.SelectiveSearch
 count: 128
 smallest: 0.05
-largest: 0.4
+largest: 0.5
 seed: ${seed}
