@@ -53,6 +53,14 @@ class Table:
     def error(self, row: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, line {self.lines[row]}: {problem}")
 
+    def has_numbers(self, name: str) -> bool:
+        return any(
+            _number(cell, mark) is not None
+            for cell in self.columns[name]
+            if cell.lower() not in BLANKS
+            for mark in ".,"
+        )
+
     def numbers(self, name: str) -> np.ndarray:
         """A column as floats, NaN where blank. Only their order matters, so a reading that keeps it will do."""
         cells = self.columns[name]

@@ -2,9 +2,11 @@
 
 from deepperm.tasks.parts import PartClassifier
 from deepperm.tasks.permutation import Jigsaw
-from deepperm.tasks.probe import Probe
 from deepperm.tasks.ranking import Ranker
 from deepperm.tasks.task import Schedule, Task
-from deepperm.tasks.transfer import Classifier, Detector, Segmenter
+from deepperm.tasks.transfer.classification import Classifier
+from deepperm.tasks.transfer.detection import Detector
+from deepperm.tasks.transfer.probe import Probe
+from deepperm.tasks.transfer.segmentation import Segmenter
 
 __all__ = ["Classifier", "Detector", "Jigsaw", "PartClassifier", "Probe", "Ranker", "Schedule", "Segmenter", "Task"]

@@ -104,9 +104,9 @@ class PartClassifier(Task):
             self.objectives[self.classes[label]] = self._parts(label).objectives.clone()
 
     def loss(self, batch: Batch) -> Tensor:
-        descriptors = self._described(self.data.splits["train"].images).stack(batch["index"].tolist())
         targets = batch["targets"].float()
         with torch.autocast(self.device.type, enabled=False):
+            descriptors = self._described(self.data.splits["train"].images).stack(batch["index"].tolist())
             logits = self.model.linear(self.model.soft_scores(descriptors))
         return cross_entropy(logits, targets / targets.sum(1, keepdim=True).clamp(min=1))
 

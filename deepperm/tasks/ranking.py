@@ -18,7 +18,7 @@ from deepperm.data.module import Batch, Split
 from deepperm.data.ranking import Comparisons, Levels, RankingData
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics import PairAccuracy
-from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
+from deepperm.nn import Backbone, Head, ScoreHead, SigmoidLoss, SinkhornLoss
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
 from deepperm.tasks.orders import chance_metrics, score_metrics
@@ -75,6 +75,8 @@ class Ranker(Task):
     def accept(self, data: Any) -> None:
         if isinstance(data.splits["train"], Comparisons) and not self.head.scores_images:
             raise ValueError("comparisons need a head that scores single images: model/head=position or score")
+        if data.length != self.head.length and not isinstance(self.head, ScoreHead):
+            raise ValueError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
 
     def setup(self, stage: str) -> None:
         images = self.data.splits["train"].images
@@ -116,11 +118,7 @@ class Ranker(Task):
                 each[name] |= score_metrics(chosen, self.criterion.soft(chosen), truth)
                 chances.append(chance_metrics(truth))
         metrics = _means(list(each.values()))
-        if len(self.attributes) > 1:
-            for key in "pair_accuracy", "sequence_pair_accuracy":
-                metrics |= {f"{key}/{name}": own[key] for name, own in each.items() if key in own}
-        else:
-            metrics |= {f"pair_accuracy/{name}": own["pair_accuracy"] for name, own in each.items()}
+        metrics |= {f"pair_accuracy/{name}": own["pair_accuracy"] for name, own in each.items()}
         return Assessment(metrics, _means(chances), self._table(split.images, scores))
 
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
@@ -141,16 +139,13 @@ class Ranker(Task):
                 ranked.append([Panel(image, f"{level:g}", right) for image, level, right in marks])
                 salient.append([Panel(image, heat=own) for image, own in zip(images[order], heat, strict=True)])
                 labels.append(self.attributes[k])
-        return (
-            {
-                "ranked_sequences": sheet(
-                    ranked, "Predicted order, least to most, with true levels (red: misplaced)", labels
-                ),
-                "saliency": sheet(salient, "Where the model looks", labels),
-            }
-            if ranked
-            else {}
-        )
+        if not ranked:
+            return {}
+        title = "Predicted order, least to most, with true levels (red: misplaced)"
+        return {
+            "ranked_sequences": sheet(ranked, title, labels),
+            "saliency": sheet(salient, "Where the model looks", labels),
+        }
 
     def answer(self, source: str | Path, *, batch_size: int, saliency: bool = False, **options: Any) -> Prediction:
         files = ImageFiles.at(source, self.size)

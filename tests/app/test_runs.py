@@ -201,7 +201,7 @@ def test_parts_reuse_their_descriptors_and_can_be_refined(trained, tmp_path, mon
     trained("parts")
     monkeypatch.setattr("deepperm.parts.Describer.__call__", lambda *_: pytest.fail("described again"))
     refine = ["model/solver=ipfp", "model.classifier.encoding=refined", "trainer.max_epochs=8", "optimizer.lr=0.02"]
-    command("train", *TINY_PARTS, *refine, f"output={tmp_path}")
+    command("train", *TINY_PARTS, *refine, "trainer.precision=bf16-mixed", f"output={tmp_path}")
     assert weights_of(tmp_path)["model.adjustment"].abs().max() > 0
     assert metrics_of(tmp_path)["test/accuracy"] > 0.7
 

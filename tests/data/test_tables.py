@@ -122,3 +122,12 @@ def test_comparisons_are_split_by_image(tmp_path, sparse):
     for split in data.splits.values():
         for first, second, _, sign in split.targets:
             assert sign == np.sign(int(split.images.name(first)[1]) - int(split.images.name(second)[1]))
+
+
+def test_remarks_are_passed_over_and_a_total_is_refused(tmp_path):
+    rows = [f"{name},{k},looks fine" for name, k in write_shades(tmp_path)]
+    data = ranked(tmp_path, "file,a,Remarks", *rows)
+    assert data.facts["attributes"] == ["a"]
+    assert "passed over: remarks" in data.survey()[-1]
+    with pytest.raises(ValueError, match="line 42: 'Total'"):
+        ranked(tmp_path, "file,a,Remarks", *rows, "Total,60")

@@ -1,0 +1,10 @@
+# @package _global_
+# Every solver with the paper's encodings, on any parts experiment. The images are described once.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model.discovery.parts: 16
+      model.discovery.capacity: 1
+      model/solver: hungarian,ipfp,isa,isa_h,gfb,gfb_rho
+      model.classifier.encoding: bop,sbop,cop,pcop,sbop+pcop
