@@ -120,7 +120,14 @@ def _normalise(
     balanced, masses = (scores, None) if square else balance(scores, sizes)
     if eager and check and not scores.is_cpu:
         check_balanced(*balance(scores, sizes), shape[:-2])
-    result = _try_fused(balanced, masses, temperature, iterations, log) if eager and iterations else None
+    result = None
+    if eager and iterations:
+        try:
+            result = _try_fused(balanced, masses, temperature, iterations, log)
+        except cpu.OutOfRangeError:
+            if scores.dtype == torch.float32:
+                wide = scores.double()
+                return _normalise(wide, temperature, iterations, tolerance, limit, None, sizes, check, log=log).float()
     if result is None:
         if masses is None:
             balanced, masses = balance(scores, sizes)
@@ -137,18 +144,10 @@ def _normalise(
 
 
 def _try_fused(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
-    """Run the device's kernel, if it has one. On the CPU, use the narrowest type that holds the scalings."""
+    """Run the device's kernel, if it has one."""
     if _wants_triton(scores):
         return import_module("deepperm.assignment.gpu").iterate(scores, masses, temperature, iterations, log)
-    if not scores.is_cpu:
-        return None
-    try:
-        return cpu.iterate(scores, masses, temperature, iterations, log)
-    except cpu.OutOfRangeError:
-        if scores.dtype == torch.float64:
-            return None
-    wide = _try_fused(scores.double(), masses, temperature, iterations, log)
-    return None if wide is None else wide.float()
+    return cpu.iterate(scores, masses, temperature, iterations, log) if scores.is_cpu else None
 
 
 def _wants_triton(scores: Tensor) -> bool:

@@ -1,9 +1,11 @@
 """Jobs on a real SLURM."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -14,7 +16,8 @@ import pytest
 import torch
 
 from tests.cluster import PROGRAMS, cluster
-from tests.commands import TINY_DIGITS, TRAIN, metrics_of, process, steps_of, wait_for, wandb_records
+from tests.commands import ROOT, TINY_DIGITS, TRAIN, metrics_of, process, steps_of, wait_for, wandb_records
+from tests.manual import shell_lines, shortened
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 QUEUED = [*TRAIN, "-m", "hydra/launcher=slurm", *TINY_DIGITS, "hydra.launcher.cpus_per_task=2", "output=sweep"]
@@ -132,3 +135,16 @@ def test_mistakes_are_caught_before_the_queue_or_the_rendezvous(tmp_path):
     assert "--ntasks-per-node=2" in process("srun", "-n1", *TRAIN, "trainer.devices=2", status=1)
     assert "data.batch_size=3" in process(*QUEUED, "data.batch_size=20,3", status=1)
     assert not list(tmp_path.glob("sweep/.submitit/*"))
+
+
+@pytest.mark.parametrize(
+    "line", [line for line in shell_lines(ROOT / "docs/cluster.md") if re.search("slurm|sbatch", line)]
+)
+def test_the_manuals_commands(line, tmp_path):
+    process(
+        "sh",
+        "-c",
+        shortened(line, TINY_DIGITS),
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+    )
+    assert list(tmp_path.glob("runs/**/metrics.json"))

@@ -1,0 +1,77 @@
+"""The manual's commands and examples, on small data, for a few steps and without pretrained weights."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import timm
+
+from tests.commands import ROOT, TINY_DIGITS, command, process
+from tests.manual import PAGES, blocks, shell_lines, shortened
+from tests.samples import write_relative_attributes, write_shades, write_voc
+
+COMMANDS = {
+    "deepperm-train": "train",
+    "deepperm-eval": "evaluate",
+    "deepperm-predict": "predict",
+    "deepperm-export": "export",
+}
+CLUSTER = ROOT / "docs/cluster.md"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if page != CLUSTER], ids=lambda page: page.name)
+def test_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, False, **options))
+    images = write_shades(tmp_path / "photos", classes=2)
+    (tmp_path / "labels.csv").write_text("file,light\n" + "".join(f"{name},{k}\n" for name, k in images))
+    write_relative_attributes(tmp_path / "pubfig")
+    write_voc(tmp_path)
+    scope = {}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, scope)
+        for name, *arguments in map(shlex.split, text.splitlines()) if language == "bash" else ():
+            if name in COMMANDS:
+                command(
+                    COMMANDS[name], *arguments, *["trainer=cpu", "trainer.max_steps=1"] * (name == "deepperm-train")
+                )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", [line for line in shell_lines(CLUSTER) if not re.search("slurm|sbatch", line)])
+def test_the_cluster_page_on_one_machine(line, tmp_path):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PET_MASTER_ADDR": "127.0.0.1"}
+    small = [item for item in TINY_DIGITS if item != "trainer=cpu"]
+    process("sh", "-c", shortened(line, [*small, "trainer.accelerator=cpu"]), cwd=tmp_path, env=env)
+    assert list(tmp_path.glob("runs/**/metrics.json"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        line
+        for page in PAGES
+        for line in shell_lines(page, "sh")
+        if line.startswith("deepperm-train") and "sweeper" not in line
+    ],
+)
+def test_long_commands_compose(line, capsys):
+    command("train", *(word for word in shlex.split(line)[1:] if word != "-m"), "--cfg", "job")
+    assert "_target_" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert anchor in [
+                heading.lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            ]
