@@ -81,6 +81,9 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
     for advice in ADVICE:
         warnings.filterwarnings("ignore", f"(?s).*{advice}")
     settings = instances.make(settings, "trainer")
+    for key in "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches":
+        if key in settings and (settings[key] or key == "limit_test_batches"):
+            raise ValueError(f"trainer.{key} can't be used, as the metrics need whole splits: try trainer=debug")
     if settings["accelerator"] == "auto":
         settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if settings["precision"] == "auto":

@@ -1,6 +1,5 @@
 """Saving last.ckpt, and stopping cleanly at a time limit, a preemption or a cancel."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch import distributed
 
 from deepperm.app import checkpoint
+from deepperm.app.placement import slurm_job
 from deepperm.app.processes import STOP_SIGNALS, STOPPED
 
 
@@ -88,7 +88,7 @@ class Resumable(Callback):
 
 def leave(stop: Stop, rank: int, before: dict[int, Callable[..., Any] | Any]) -> NoReturn:
     """End a stopped run in the way that brings it back after a time limit or preemption, but not after a cancel."""
-    job = os.environ.get("SLURM_JOB_ID") if "SLURM_PTY_PORT" not in os.environ else None
+    job = slurm_job()
     if rank == 0:
         print(f"Stopped by {signal.Signals(stop.signal).name}. The run goes on from its last.ckpt.", flush=True)
     if job is None:

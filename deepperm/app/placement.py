@@ -24,7 +24,7 @@ class Placement:
             return cls("deepperm", int(env["LOCAL_RANK"]), int(env["DEEPPERM_PROCESSES"]))
         if "TORCHELASTIC_RUN_ID" in env:
             return cls("torchrun", int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["GROUP_WORLD_SIZE"]))
-        if "SLURM_STEP_NUM_TASKS" in env and "SLURM_PTY_PORT" not in env:  # an interactive shell is no rank
+        if slurm_job() and "SLURM_STEP_NUM_TASKS" in env:
             return cls("srun", *(int(env[f"SLURM_{key}"]) for key in ("PROCID", "STEP_NUM_TASKS", "STEP_NUM_NODES")))
         if int(env.get("SUBMITIT_LOCAL_NTASKS", 1)) > 1:
             raise ValueError("leave hydra.launcher.tasks_per_node at 1: a local job starts its own processes")
@@ -33,8 +33,8 @@ class Placement:
     def run_name(self, arguments: list[str]) -> str:
         """A name that is new for each job, and the same on all its ranks and after a requeue."""
         env = os.environ
-        if "SLURM_JOB_ID" in env and "SLURM_PTY_PORT" not in env:
-            return f"slurm-{env['SLURM_JOB_ID']}-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:6]}"
+        if job := slurm_job():
+            return f"slurm-{job}-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:6]}"
         name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
         if self.launcher != "torchrun":
             return name
@@ -55,6 +55,14 @@ class Placement:
                 f"{self.launcher} started {self.processes} tasks on {self.nodes} nodes, but trainer.devices={devices} "
                 f"and trainer.num_nodes={nodes}: pass {option}={devices} on {nodes} nodes, or change those settings"
             )
+
+
+def slurm_job() -> str | None:
+    """The id of the SLURM job that this process works for. A command typed into `srun --pty bash` has none."""
+    env = os.environ
+    # Jobs that are submitted from such a shell inherit its SLURM_PTY_PORT, but are tasks themselves.
+    is_task = env.get("SLURM_TASK_PID") == str(os.getpid()) or env.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+    return env.get("SLURM_JOB_ID") if is_task or "SLURM_PTY_PORT" not in env else None
 
 
 def device_count(trainer: dict[str, Any]) -> int:

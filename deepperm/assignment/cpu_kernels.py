@@ -1,8 +1,7 @@
 """Fused Sinkhorn kernels for the CPU.
 
 They exponentiate once, K = exp(logits), and then iterate on the scalings of plan = u K v, at one
-multiply-add a cell. A block is laid out (n, m, lanes): small problems sit side by side in the
-lanes, so that one vector instruction serves many, and a large one has a single lane.
+multiply-add a cell. The padding of a block is forbidden and has no mass.
 
 Cells of K that would underflow are zero. That is harmless while u and v stay below a bound,
 which the kernels watch.
@@ -13,61 +12,9 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from deepperm.assignment.blocks import aligned, padded, sum_of_outer_products, times, transpose_times
 from deepperm.assignment.jit import kernel, vector_kernel
-
-
-@vector_kernel
-def _times(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
-    n, m, lanes = matrix.shape
-    if lanes == 1:
-        for i in range(n):
-            total = matrix.dtype.type(0)
-            for j in range(m):
-                total += matrix[i, j, 0] * vector[j]
-            out[i] = total
-        return
-    out[:] = 0
-    for i in range(n):
-        for j in range(m):
-            row, column = np.uint64(i * lanes), np.uint64(j * lanes)
-            for lane in range(np.uint64(lanes)):
-                out[row + lane] += matrix[i, j, lane] * vector[column + lane]
-
-
-@vector_kernel
-def _transpose_times(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
-    n, m, lanes = matrix.shape
-    out[:] = 0
-    if lanes == 1:
-        for i in range(n):
-            factor = vector[i]
-            for j in range(m):
-                out[j] += matrix[i, j, 0] * factor
-        return
-    for i in range(n):
-        for j in range(m):
-            row, column = np.uint64(i * lanes), np.uint64(j * lanes)
-            for lane in range(np.uint64(lanes)):
-                out[column + lane] += matrix[i, j, lane] * vector[row + lane]
-
-
-@vector_kernel
-def _sum_of_outer_products(a: ndarray, b: ndarray, c: ndarray, d: ndarray, out: ndarray) -> None:
-    """out = Σ_t a[t] ⊗ b[t] + c[t] ⊗ d[t]."""
-    n, m, lanes = out.shape
-    for i in range(n):
-        out[i] = 0
-        for t in range(len(a)):
-            if lanes == 1:
-                first, second = a[t, i], c[t, i]
-                for j in range(m):
-                    out[i, j, 0] += first * b[t, j] + second * d[t, j]
-                continue
-            for j in range(m):
-                row, column = np.uint64(i * lanes), np.uint64(j * lanes)
-                for lane in range(np.uint64(lanes)):
-                    x, y = row + lane, column + lane
-                    out[i, j, lane] += a[t, x] * b[t, y] + c[t, x] * d[t, y]
+from deepperm.assignment.strips import WIDTH
 
 
 @kernel
@@ -94,13 +41,23 @@ def _bound(values: ndarray) -> float:
 
 
 @kernel
+def _two_blocks(scores: ndarray, lanes: int) -> tuple[ndarray, ndarray]:
+    n, m = scores.shape[1], padded(scores.shape[2], lanes)
+    both = aligned(2 * n * m * lanes, scores).reshape(2, n, m, lanes)
+    return both[0], both[1]
+
+
+@kernel
 def _centre(scores: ndarray, temperature: float, logits: ndarray, shifts: ndarray) -> None:
     """Lay `scores` (lanes, n, m) out as logits whose rows, then columns, peak at 0; keep the columns' shifts."""
-    lanes, n, m = scores.shape
+    items, n, m = scores.shape
+    lanes = logits.shape[2]
+    if scores.size < logits.size:
+        logits[:], shifts[:] = -np.inf, -np.inf
     real = scores.dtype.type
     lowest, divisor = real(np.finfo(scores.dtype).min), real(temperature)
     peaks = np.empty(m, scores.dtype)
-    for lane in range(lanes):
+    for lane in range(items):
         peaks[:] = lowest
         for i in range(n):
             peak = lowest
@@ -129,22 +86,20 @@ def _rescale(masses: ndarray, sums: ndarray) -> bool:
 
 
 @kernel
-def _side_by_side(masses: ndarray, start: int, lanes: int, length: int) -> ndarray:
-    """The masses of a block, in its layout. An empty `masses` stands for ones."""
-    out = np.ones(length * lanes, masses.dtype)
-    if masses.size:
-        for lane in range(lanes):
-            for k in range(length):
-                out[k * lanes + lane] = masses[start + lane, k]
-    return out
+def _lay_out(masses: ndarray, start: int, items: int, length: int, lanes: int, out: ndarray) -> None:
+    """Write the masses of a block in its layout. An empty `masses` stands for ones."""
+    out[:] = 0
+    for lane in range(items):
+        for k in range(length):
+            out[k * lanes + lane] = masses[start + lane, k] if masses.size else 1
 
 
 @kernel
 def _store(logits: ndarray, gibbs: ndarray, u: ndarray, v: ndarray, log: bool, out: ndarray) -> None:
     """Write u K v, or its logarithm, to `out` (lanes, n, m)."""
-    n, m, lanes = logits.shape
+    (items, n, m), lanes = out.shape, logits.shape[2]
     columns = np.empty(m, v.dtype)
-    for lane in range(lanes):
+    for lane in range(items):
         for j in range(m):
             columns[j] = np.log(v[j * lanes + lane]) if log else v[j * lanes + lane]
         for i in range(n):
@@ -155,15 +110,15 @@ def _store(logits: ndarray, gibbs: ndarray, u: ndarray, v: ndarray, log: bool, o
                 )
 
 
-@kernel
+@vector_kernel
 def _reverse(
     logits: ndarray, gibbs: ndarray, u: ndarray, v: ndarray, rows: ndarray, columns: ndarray, out: ndarray
 ) -> None:
     """Turn the gradient of the log plan, in `out` (lanes, n, m), into that of the logits. Spoils `logits`."""
-    n, m, lanes = logits.shape
+    (items, n, m), lanes = out.shape, logits.shape[2]
     zero, one = out.dtype.type(0), out.dtype.type(1)
     grad_u, grad_v, totals = np.zeros_like(rows), np.zeros_like(columns), np.empty(m, out.dtype)
-    for lane in range(lanes):
+    for lane in range(items):
         totals[:] = 0
         for i in range(n):
             total = zero
@@ -175,19 +130,19 @@ def _reverse(
             grad_u[i * lanes + lane] = total
         for j in range(m):
             grad_v[j * lanes + lane] = totals[j]
-    alpha, beta = np.empty_like(u), np.empty_like(v)
+    alpha, beta = aligned(u.size, u).reshape(u.shape), aligned(v.size, v).reshape(v.shape)
     for t in range(len(u) - 1, -1, -1):
         for k in range(len(columns)):
             beta[t, k] = grad_v[k] * v[t + 1, k] / max(columns[k], one)
-        _times(gibbs, beta[t], alpha[t])
+        times(gibbs, beta[t], alpha[t])
         for k in range(len(rows)):
             alpha[t, k] = (grad_u[k] - u[t, k] * alpha[t, k]) * u[t, k] / max(rows[k], one)
             grad_u[k] = 0
-        _transpose_times(gibbs, alpha[t], grad_v)
+        transpose_times(gibbs, alpha[t], grad_v)
         for k in range(len(columns)):
             grad_v[k] *= -v[t, k]
-    _sum_of_outer_products(u, beta, alpha, v, logits)
-    for lane in range(lanes):
+    sum_of_outer_products(u, beta, alpha, v, logits)
+    for lane in range(items):
         for i in range(n):
             for j in range(m):
                 out[lane, i, j] -= gibbs[i, j, lane] * logits[i, j, lane]
@@ -212,30 +167,33 @@ def iterate(
     Returns False if the scalings leave their bounds, as bad input also makes them do.
     """
     _, n, m = scores.shape
-    while start < stop:
-        lanes = min(stop - start, 64) if n * m <= 900 and stop - start >= 8 else 1
-        block = out[start : start + lanes]
-        rows, columns = _side_by_side(row_masses, start, lanes, n), _side_by_side(column_masses, start, lanes, m)
-        logits, gibbs = np.empty((n, m, lanes), scores.dtype), np.empty((n, m, lanes), scores.dtype)
-        u, v = np.empty((iterations, n * lanes), scores.dtype), np.empty((iterations + 1, m * lanes), scores.dtype)
-        _centre(scores[start : start + lanes], temperature, logits, v[1])
+    lanes = WIDTH if m < 28 and n < 100 and stop - start > 2 + m // 4 else 1
+    logits, gibbs = _two_blocks(scores, lanes)
+    rows, columns = aligned(n * lanes, scores), aligned(logits[0].size, scores)
+    u = aligned(iterations * len(rows), scores).reshape(iterations, -1)
+    v = aligned((iterations + 1) * len(columns), scores).reshape(iterations + 1, -1)
+    for first in range(start, stop, lanes):
+        last = min(first + lanes, stop)
+        block = out[first:last]
+        _lay_out(row_masses, first, last - first, n, lanes, rows)
+        _lay_out(column_masses, first, last - first, m, lanes, columns)
+        _centre(scores[first:last], temperature, logits, v[1])
         _exp(v[1], v[0])
         _exp(logits.ravel(), gibbs.ravel())
         for t in range(iterations):
-            _times(gibbs, v[t], u[t])
+            times(gibbs, v[t], u[t])
             safe = _rescale(rows, u[t])
-            _transpose_times(gibbs, u[t], v[t + 1])
+            transpose_times(gibbs, u[t], v[t + 1])
             if not (safe and _rescale(columns, v[t + 1])):
                 return False
         if not (grad.size and log):
             _store(logits, gibbs, u[-1], v[-1], log, block)
         if grad.size:
-            cells, given = block.ravel(), grad[start : start + lanes].ravel()
+            cells, given = block.ravel(), grad[first:last].ravel()
             factor = scores.dtype.type(1 / temperature)
             for k in range(len(cells)):
                 cells[k] = given[k] * factor if log else given[k] * factor * cells[k]
             _reverse(logits, gibbs, u, v, rows, columns, block)
-        start += lanes
     return True
 
 
@@ -262,10 +220,12 @@ def converge(
 ) -> bool:
     """Write log plans to `out`, stopping each item on its own. Large scalings are folded into the logits."""
     _, n, m = logits.shape
-    centred, gibbs = np.empty((n, m, 1), logits.dtype), np.empty((n, m, 1), logits.dtype)
+    centred, gibbs = _two_blocks(logits, 1)
     u, next_u = np.empty(n, logits.dtype), np.empty(n, logits.dtype)
-    v, next_v = np.empty(m, logits.dtype), np.empty(m, logits.dtype)
+    length = gibbs.shape[1]
+    v, next_v, masses = aligned(length, logits), aligned(length, logits), aligned(length, logits)
     for item in range(start, stop):
+        _lay_out(columns, item, 1, m, 1, masses)
         source, step, done = logits[item : item + 1], 0, False
         while not done and step < limit:
             _centre(source, 1.0, centred, next_v)
@@ -275,16 +235,14 @@ def converge(
             first, safe, columns_done = step, True, False
             while safe and step < limit:
                 overshoot = min(max(step - 4, 0) / (step + 12), 0.98) if step > first else 0.0
-                _times(gibbs, v, next_u)
+                times(gibbs, v, next_u)
                 rows_done, safe = _relax(rows[item], next_u, u, overshoot, tolerance)
                 done = rows_done and columns_done
                 if done:
                     break
                 u, next_u = next_u, u
-                _transpose_times(gibbs, u, next_v)
-                columns_done, columns_safe = _relax(
-                    columns[item], next_v, v, overshoot, tolerance / max(overshoot, 1e-9)
-                )
+                transpose_times(gibbs, u, next_v)
+                columns_done, columns_safe = _relax(masses, next_v, v, overshoot, tolerance / max(overshoot, 1e-9))
                 v, next_v = next_v, v
                 safe &= columns_safe
                 step += 1

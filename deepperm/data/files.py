@@ -5,7 +5,6 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
@@ -130,7 +129,7 @@ class ImageFiles:
         """A hash of the file's content."""
         return hashlib.sha256(self.path(index).read_bytes()).hexdigest()
 
-    @cached_property
+    @property
     def sample(self) -> Sequence[int]:
         """The files that are looked at before training: all, unless there are very many."""
         return range(0, len(self), 1 if len(self) <= CHECK_ALL else 10 * len(self) // CHECK_ALL)

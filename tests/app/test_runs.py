@@ -221,6 +221,7 @@ def test_parts_reuse_their_descriptors_and_can_be_refined(trained, tmp_path, mon
         ("trainer.num_nodes=2", "trainer.num_nodes"),
         ("trainer.precision=7", "trainer.*[Pp]recision"),
         ("seed=-1", "seed"),
+        ("+trainer.fast_dev_run=true", "trainer=debug"),
     ],
 )
 def test_a_wrong_override_is_one_line_and_leaves_nothing(tmp_path, override, named):
