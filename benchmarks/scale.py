@@ -36,7 +36,7 @@ def prediction(top: Path) -> None:
     backbone, images = deepperm.load(top / "run/model.ckpt").backbone, torch.zeros(32, 3, 112, 112, dtype=torch.uint8)
     with torch.no_grad():
         bare = 10 * len(images) / best_seconds(lambda: [backbone(images) for _ in range(10)], 2)
-    title = f"`deepperm-predict` after its imports: 256×256 JPEGs, ResNet-18 at 112. The bare backbone does {bare:.0f} a second"
+    title = f"`deepperm-predict` after imports: 256×256 JPEGs, ResNet-18 at 112. The backbone does {bare:.0f} a second"
     heading(title, "photos", "seconds", "a second", "of the bare backbone", "peak MB")
     for count in 1000, 10_000:
         seconds, peak = map(float, in_new_process(PREDICT.format(top, count)).split()[-2:])

@@ -11,8 +11,9 @@ backbone:
 model:
   describer:
     size: 128
+    mirror: false
     regions: {count: 256, smallest: 0.12, largest: 0.3}
-  discovery: {parts: 8, capacity: 1, ridge: 0.1}
+  discovery: {parts: 8, capacity: 1, ridge: 0.01}
   classifier:
     encoding: bop+wcop
 trainer:

@@ -7,4 +7,3 @@ defaults:
 model:
   describer:
     size: 512
-    regions: {count: 256}

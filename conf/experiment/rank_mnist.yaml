@@ -13,4 +13,4 @@ data:
   batch_size: 50
   batches_per_epoch: 1500
 optimizer:
-  lr: 0.005
+  lr: 0.01

@@ -3,7 +3,7 @@
 defaults:
   - override /data: voc_detection
   - override /model: detection
-  - override /backbone: stored
+  - override /backbone: stored_fine
 
 pretrained: imagenet
 model:

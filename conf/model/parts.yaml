@@ -11,10 +11,11 @@ describer:
   size: 256 # the long side
   crop: null # pixels a side for 'FC' descriptors; left out, they are pooled ('C')
   square_root: true
+  mirror: true
 discovery:
   _target_: deepperm.parts.Discovery
   parts: 4
-  capacity: 8
+  capacity: 24
   absence: 0.0
   ridge: 1.0
   centre: true

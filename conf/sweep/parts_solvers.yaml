@@ -4,6 +4,8 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
+      model.describer.mirror: "false"
+      model.describer.regions.count: 128
       model.discovery.parts: 16
       model.discovery.capacity: 1
       model/solver: hungarian,ipfp,isa,isa_h,gfb,gfb_rho

@@ -1,4 +1,4 @@
-"""The quadratic assignment of a class's parts to the regions of its images (Sicre et al., 2016)."""
+"""The quadratic assignment of a class's parts to the regions of its images (Sicre et al.)."""
 
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -46,12 +46,14 @@ class Describer:
         size: the long side at which to read images.
         crop: rescale each region to this many pixels a side, and pass it through the network by itself.
         square_root: take each entry's signed root before normalising.
+        mirror: describe half of the regions in the mirrored image, and the full image in both.
     """
 
     regions: Callable[[Tensor], Tensor]
     size: int = 768
     crop: int | None = None
     square_root: bool = True
+    mirror: bool = False
 
     def width(self, network: Network) -> int:
         return network.width if self.crop else network.channels
@@ -60,6 +62,16 @@ class Describer:
     def __call__(self, network: Network, image: Tensor) -> Described:
         """Describe a uint8 image (3, height, width) that is on the network's device."""
         boxes = self.regions(image).to(image.device)
+        if not self.mirror:
+            vectors = self._vectors(network, image, boxes)
+            return Described(vectors[:-1].half(), boxes, vectors[-1])
+        first, second = boxes.tensor_split(2)
+        mirrored = second[:, [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1]) + boxes.new_tensor([1, 0, 1, 0])
+        own, other = self._vectors(network, image, first), self._vectors(network, image.flip(2), mirrored)
+        return Described(torch.cat([own[:-1], other[:-1]]).half(), boxes, normalize(own[-1] + other[-1], dim=0))
+
+    def _vectors(self, network: Network, image: Tensor, boxes: Tensor) -> Tensor:
+        """A unit vector for each box, and last for the full image."""
         extent = [max(round(max(side, SMALLEST) / network.patch), 1) * network.patch for side in image.shape[1:]]
         whole = resize(image, extent)[None]
         if self.crop:
@@ -68,8 +80,7 @@ class Describer:
             vectors = torch.cat([*map(network, crops), network(resize(whole, [max(self.crop, 224)] * 2))])
         else:
             vectors = pool_boxes(network.feature_map(whole)[0], torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])]))
-        vectors = normalize(vectors.sign() * vectors.abs().sqrt() if self.square_root else vectors)
-        return Described(vectors[:-1].half(), boxes, vectors[-1])
+        return normalize(vectors.sign() * vectors.abs().sqrt() if self.square_root else vectors)
 
 
 def pool_boxes(feature_map: Tensor, boxes: Tensor) -> Tensor:

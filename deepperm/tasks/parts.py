@@ -1,4 +1,4 @@
-"""Part-based classification (Sicre et al., 2016)."""
+"""Part-based classification (Sicre et al.)."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from deepperm.assignment import GFB, IPFP, ISA, Hungarian, PartProblem
 from deepperm.data.demo import demo_scenes
 from deepperm.data.images import read_image
-from deepperm.nn import AlexNet, SmallCNN, Timm
+from deepperm.nn import AlexNet, Backbone, SmallCNN, Timm
 from deepperm.parts import (
     Described,
     Describer,
@@ -177,3 +177,13 @@ def test_refinement_reaches_the_parts_through_sinkhorn():
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < 0.7 * losses[0]
+
+
+@pytest.mark.parametrize("crop", [None, 16])
+def test_mirrored_regions_stay_in_their_place(crop):
+    # A network that sees one pixel at a time can't tell a region from its mirror image.
+    backbone, image = Backbone(torch.nn.Conv2d(3, 5, 1), 5, frozen=True), torch.randint(256, (3, 64, 80)).byte()
+    plain, mirrored = (
+        Describer(RandomSquares(9), crop=crop, square_root=False, mirror=m)(backbone, image) for m in (False, True)
+    )
+    assert_close(mirrored, plain, atol=2e-3, rtol=0)

@@ -13,6 +13,7 @@ model:
   describer:
     size: 768
     square_root: false
+    mirror: false
     regions: {count: 1000, largest: 1.0}
   discovery: {parts: 100, capacity: 1, centre: false, overlap: 1.0}
   classifier: {encoding: sbop+pcop}
