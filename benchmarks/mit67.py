@@ -16,7 +16,7 @@ from benchmarks.timing import heading, memory_mb, row
 from deepperm.assignment import Hungarian
 from deepperm.data.cache import Cache
 from deepperm.parts import Described, Discovery, PartModel, RandomSquares, Whitening, moments
-from deepperm.parts.encodings import summarise
+from deepperm.parts.encodings import stack_summaries, summarise
 
 CLASSES, IMAGES, REGIONS, DEPTH, PARTS = 67, 80, 1000, 512, 100
 
@@ -60,7 +60,8 @@ def run(cache: Cache) -> None:
             others = torch.nonzero(labels != label)[torch.randperm(count - IMAGES)[: discovery.negatives], 0]
             models.copy_(discovery(stack(torch.nonzero(labels == label)[:, 0]), stack(others), whitening).models)
     with stage("responses"):
-        summaries = [summarise(model.respond(image(k), model.discovered), boxes) for k in range(count)]
+        each = (summarise(model.respond(image(k), model.discovered), boxes) for k in range(count))
+        summaries = stack_summaries(each, count, CLASSES * PARTS)
     with stage("Gram matrix, PCA and SVM"):
         model.fit_classifier(image, summaries, torch.nn.functional.one_hot(labels).bool(), count)
     with stage(f"classify {CLASSES} new images"):

@@ -1,5 +1,8 @@
 # @package _global_
 # The poster's ranking table: one model for each attribute of OSR.
+defaults:
+  - override /experiment: paper/rank_osr
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,8 @@
 # @package _global_
 # The poster's transfer table, a row at a time. Needs data.root=VOCdevkit and pretrained=FILE, imagenet or random.
+defaults:
+  - override /experiment: paper/transfer_classification
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -69,7 +69,9 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     arguments = [_quote_path(argument, many) for argument in arguments]
     # argparse wants the overrides side by side.
     first = next((k for k, item in enumerate(arguments) if "=" in item and not item.startswith("-")), len(arguments))
-    arguments.insert(first, f"hydra.job.name='{placement.run_name(arguments)}'")
+    name = placement.run_name(arguments)
+    # A sweep may span experiments, so it isn't filed under one.
+    arguments[first:first] = [f"hydra.job.name='{name}'"] + [f"output='runs/sweeps/{name}'"] * many
     sys.argv[1:] = arguments
     OmegaConf.register_new_resolver("slurm_gpus", lambda kind, count: None if kind == "cpu" else count, replace=True)
 
@@ -89,6 +91,7 @@ def _quote_path(argument: str, many: bool) -> str:
     if key not in PATHS or re.fullmatch(r"null|['\"].*|.*\$\{.*", value):
         return argument
     paths = value.split(",") if many and not Path(value).exists() and key != "output" else [value]
-    return f"{key}=" + ",".join(
+    # Hydra first composes a sweep over experiments without any of them, and then the data may have no such key.
+    return f"{'++' * (many and key.startswith('data.'))}{key}=" + ",".join(
         QuotedString(str(Path(path).expanduser()), Quote.single).with_quotes() for path in paths
     )

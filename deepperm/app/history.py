@@ -1,6 +1,7 @@
 """The metrics of a run as it goes: metrics.csv, the logger and the progress bar."""
 
-import io
+import csv
+import json
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,6 @@ class History(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if self.rank == 0 and self.path.exists():
-            whole_lines = io.StringIO(self.path.read_text().rpartition("\n")[0])
-            rows = pd.read_csv(whole_lines, float_precision="round_trip").to_dict("records")
+            lines = csv.DictReader(self.path.read_text().split("\n")[:-1])  # a kill may have cut the last one
+            rows = [{key: json.loads(cell) for key, cell in line.items() if cell} for line in lines]
             self.rows = {row["step"]: row for row in rows if row["step"] <= state_dict["step"]}

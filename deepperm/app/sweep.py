@@ -85,7 +85,7 @@ def _check_jobs(config: DictConfig) -> None:
             choices[key] = [override.input_line or key]
     first = {key: values[0] for key, values in choices.items()}
     for change in [{}, *({key: value} for key, values in choices.items() if key != "seed" for value in values[1:])]:
-        build.check(job.plain(compose("train", list((first | change).values()))))
+        build.check(job.plain(compose("train", [*(first | change).values(), "name=check", "output=check"])))
 
 
 def _wait_for_queue() -> None:

@@ -1,6 +1,6 @@
 """From the parts' responses to an image's code, and a linear classifier on that code."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -28,6 +28,14 @@ def summarise(responses: Tensor, boxes: Tensor) -> Summary:
     peaks, best = responses.max(1)
     pooled = [cell.amax(1) if cell.shape[1] else responses.amin(1) for cell in cells]
     return Summary(torch.stack([peaks, responses.mean(1), *pooled], 1), best)
+
+
+def stack_summaries(summaries: Iterable[Summary], count: int, parts: int) -> Summary:
+    """One summary with the images in front. Thousands of small tensors between large ones would fragment the heap."""
+    stacked = Summary(torch.empty(count, parts, 6), torch.empty(count, parts, dtype=torch.int32))
+    for number, summary in enumerate(summaries):
+        stacked.scores[number], stacked.best[number] = summary
+    return stacked
 
 
 class Code(nn.Module):

@@ -107,7 +107,7 @@ class PartModel(nn.Module):
     def fit_classifier(
         self,
         images: Callable[[int], Described],
-        summaries: Sequence[Summary],
+        summaries: Summary,
         targets: Tensor,
         training: int,
         models: Callable[[int, slice], Tensor] | None = None,
@@ -116,17 +116,20 @@ class PartModel(nn.Module):
 
         Args:
             images: gives an image by its number. They needn't fit in memory together.
+            summaries: of all images, from `stack_summaries`.
             models: gives some parts' models for an image, if they aren't the same for all.
         """
-        count, shared = len(summaries), self.models()
+        count, shared = len(summaries.best), self.models()
         if count > MAX_IMAGES:
             raise ValueError(f"parts take at most {MAX_IMAGES:,} training images, not {count:,}")
 
         def read(code: Code, parts: slice) -> Tensor:
             blocks = code.mean.new_empty(count, *code.mean[parts].shape)
-            for k, summary in enumerate(summaries):
+            for k in range(count):
                 own = models(k, parts) if models and code.kind == "wcop" else shared[parts]
-                blocks[k] = self._blocks(code.kind, images(k), Summary(summary.scores[parts], summary.best[parts]), own)
+                blocks[k] = self._blocks(
+                    code.kind, images(k), Summary(summaries.scores[k, parts], summaries.best[k, parts]), own
+                )
             return blocks
 
         for codes, bias in zip((self._codes, [self.whole]), self.biases, strict=True):

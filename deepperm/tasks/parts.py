@@ -19,7 +19,7 @@ from deepperm.figures import curves
 from deepperm.figures.parts import boxed_images, part_crops
 from deepperm.nn import Backbone
 from deepperm.parts import ClassParts, Described, Describer, Discovery, PartModel, Whitening, moments
-from deepperm.parts.encodings import Summary, summarise
+from deepperm.parts.encodings import Summary, stack_summaries, summarise
 from deepperm.tasks.described import DescribedImages
 from deepperm.tasks.labels import assess_classes, confusion
 from deepperm.tasks.streaming import batches, class_table, progress
@@ -132,11 +132,14 @@ class PartClassifier(Task):
 
         def summary(number: int) -> Summary:
             described = image(number)
-            return Summary(
-                *(x.cpu() for x in summarise(self.model.respond(described, models(number)), described.boxes))
-            )
+            return summarise(self.model.respond(described, models(number)), described.boxes)
 
-        summaries = self.gather([summary(number) for number in progress(self.share(len(places)), "Encoding images")])
+        own = self.share(len(places))
+        shares = self.gather(
+            [(own, stack_summaries(map(summary, progress(own, "Encoding images")), len(own), len(shared)))]
+        )
+        order = torch.tensor([number for numbers, _ in shares for number in numbers]).argsort()
+        summaries = Summary(*(torch.cat(field)[order] for field in zip(*(share for _, share in shares), strict=True)))
         self.model.fit_classifier(image, summaries, torch.cat([split.targets for split in splits]), len(labels), models)
 
     def observe(self, batch: Batch, split: Split) -> Seen:

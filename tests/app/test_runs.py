@@ -3,11 +3,12 @@
 import pandas as pd
 import pytest
 import torch
+from omegaconf import OmegaConf
 from PIL import Image
 from torch.testing import assert_close
 
 import deepperm
-from deepperm.app import cli
+from deepperm.app import checkpoint, cli
 from deepperm.data import Digits
 from deepperm.tasks.streaming import apply
 from tests.commands import (
@@ -253,10 +254,6 @@ def choices(group):
     "override", [f"{group}={name}" for group in ("experiment", "sweep", "trainer") for name in choices(group)]
 )
 def test_every_config_composes_from_our_building_blocks(override, capsys):
-    from omegaconf import OmegaConf
-
-    from deepperm.app import checkpoint
-
     command("train", override, "--cfg", "job", "--resolve")
     config = OmegaConf.to_container(OmegaConf.create(capsys.readouterr().out))
     assert not list(checkpoint._foreign([config["data"], config["model"]]))
@@ -273,3 +270,15 @@ def test_scores_do_not_depend_on_the_batch(trained):
     model, images = deepperm.load(trained("ranking") / "model.ckpt"), Digits(count=20).splits["test"].images
     with torch.no_grad():
         assert_close(apply(model, images, 1, model.device), apply(model, images, 20, model.device), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("sweep", [name for name in choices("sweep") if name not in ("seeds", "parts_solvers")])
+def test_every_job_of_a_published_table_composes(sweep, tmp_path, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(
+        "deepperm.app.job.train", lambda config: jobs.append(OmegaConf.to_container(config, resolve=True))
+    )
+    command("train", f"sweep={sweep}", "data.root=somewhere", f"output={tmp_path}")
+    assert len({repr(job) for job in jobs}) == len(jobs) > 1
+    assert {job["data"]["root"] for job in jobs} == {"somewhere"}
+    assert all("vgg" in str(job["backbone"]) or "AlexNet" in str(job["backbone"]) for job in jobs)

@@ -148,7 +148,9 @@ def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, monkey
     model = PartModel(3, 2, 6, encoding, components=5, costs=[2.0])
     model.discovered.normal_()
     model.mean.normal_(std=0.2)
-    summaries = [encodings.summarise(model.respond(image, model.discovered), boxes) for image in images[:30]]
+    summaries = encodings.stack_summaries(
+        (encodings.summarise(model.respond(image, model.discovered), boxes) for image in images[:30]), 30, 6
+    )
     model.fit_classifier(images.__getitem__, summaries, one_hot(labels[:30]).bool(), 30)
     kinds = encoding.split("+")
     code = (

@@ -1,7 +1,7 @@
 # @package _global_
 # Sicre et al.: random regions, each through the network. VGG16's fc7 stands in for their Caffe networks.
 defaults:
-  - parts_mit67_p_c
+  - /experiment/paper/parts_mit67_p_c
   - override /backbone: vgg16
   - override /model/regions: random
 

@@ -1,5 +1,5 @@
 # @package _global_
 # Sicre et al.: region proposals, pooled from VGG19's last map.
 defaults:
-  - parts_mit67_p_c
+  - /experiment/paper/parts_mit67_p_c
   - override /data: willow

@@ -1,5 +1,5 @@
 # @package _global_
 # DeepPermNet on OSR, with the VGG16 of its best figure.
 defaults:
-  - rank_pubfig
+  - /experiment/paper/rank_pubfig
   - override /backbone: vgg16
