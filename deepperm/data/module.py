@@ -84,7 +84,7 @@ class Data(LightningDataModule):
             raise ValueError(_some(faults))
         lines = [", ".join(f"{len(split.images):,} {name}" for name, split in splits.items()) + " images"]
         lines += [
-            f"{len(value)} {key}: {_some(value, 12)}" for key, value in self.facts.items() if isinstance(value, list)
+            f"{key} ({len(value)}): {_some(value, 12)}" for key, value in self.facts.items() if isinstance(value, list)
         ]
         if {"train", "test"} <= files.keys():
             train, test = (

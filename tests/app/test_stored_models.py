@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -164,3 +165,9 @@ def test_an_export_loads_strictly_without_deepperm(tmp_path, backbone):
         command(
             "export", f"checkpoint={tmp_path / 'model.ckpt'}", f"output={tmp_path / 'model.ckpt'}", "overwrite=true"
         )
+
+
+def test_a_checkpoint_of_format_1_still_gives_its_answers():
+    model = deepperm.load(Path(__file__).with_name("format_1.ckpt"))
+    scores = model(torch.linspace(0, 1, 2 * 3 * 8 * 24).view(2, 3, 8, 24))
+    assert scores[:, 0].tolist() == pytest.approx([0.34165, 0.35298], abs=1e-4)
