@@ -7,11 +7,12 @@ number at a time. LLVM maps a strip to whatever vectors the processor has. Indic
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 WIDTH = 16
+intrinsic: Any = extending.intrinsic  # its annotation keeps the first argument, which callers leave out
 
 
 class Strip(types.Type):
