@@ -11,7 +11,8 @@ def window_sort(count: int, length: int, place: Callable[[Tensor], Tensor], pass
 
     Bubble passes alone would take count² windows. So the items first play `passes` rounds in random
     windows and line up by their mean position, and then at most `passes` bubble passes follow. A pass
-    takes its disjoint windows at once, and the next one is offset by half a window.
+    takes its disjoint windows at once, and the next one is offset by half a window. Windows of
+    neighbours are unlike those of training, so the pass that best agrees with the random ones is kept.
 
     Args:
         place: maps windows (windows, length) of item numbers to each item's position in its window.
@@ -21,13 +22,18 @@ def window_sort(count: int, length: int, place: Callable[[Tensor], Tensor], pass
     tensor([3, 0, 4, 1, 2])
     """
     generator = torch.Generator().manual_seed(0)
-    totals, games = torch.zeros(count), torch.zeros(count)
-    for _ in range(passes):
-        shuffled = torch.randperm(count, generator=generator)
-        windows = shuffled[torch.arange(count + -count % length) % count].view(-1, length)
-        totals.index_add_(0, windows.flatten(), place(windows).flatten().float())
-        games.index_add_(0, windows.flatten(), torch.ones(windows.numel()))
-    order = (totals / games).argsort(stable=True)
+    rounds = [
+        torch.randperm(count, generator=generator)[torch.arange(count + -count % length) % count] for _ in range(passes)
+    ]
+    games = torch.cat(rounds).view(-1, length)
+    results = place(games)
+    order = (games.flatten().bincount(results.flatten()) / games.flatten().bincount()).argsort(stable=True)
+    outcomes = games.gather(1, results.argsort(1))
+
+    def upsets(ranks: Tensor) -> int:
+        return int((ranks[outcomes].diff() < 0).sum())
+
+    best = order.argsort()
     for _ in range(passes if count >= length else 0):
         before = order.clone()
         for start in 0, length // 2, count - length:
@@ -37,4 +43,5 @@ def window_sort(count: int, length: int, place: Callable[[Tensor], Tensor], pass
                 windows.scatter_(1, place(shuffled), shuffled)
         if torch.equal(order, before):
             break
-    return order.argsort()
+        best = min(order.argsort(), best, key=upsets)
+    return best
