@@ -1,8 +1,5 @@
 # @package _global_
 # Sicre et al., table 1: the full image, which every run reports as its baseline.
-defaults:
-  - override /experiment: paper/parts_mit67_r_fc
-
 hydra:
   mode: MULTIRUN
   sweeper:

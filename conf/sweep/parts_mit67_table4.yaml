@@ -1,8 +1,5 @@
 # @package _global_
 # Sicre et al., table 4: the encodings.
-defaults:
-  - override /experiment: paper/parts_mit67_r_fc
-
 hydra:
   mode: MULTIRUN
   sweeper:

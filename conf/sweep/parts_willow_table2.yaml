@@ -1,8 +1,5 @@
 # @package _global_
 # Sicre et al., table 2: the solvers.
-defaults:
-  - override /experiment: paper/parts_willow_r_fc
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,8 +1,5 @@
 # @package _global_
 # Sicre et al., table 3: soft against hard assignment.
-defaults:
-  - override /experiment: paper/parts_willow_r_fc
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,8 +1,5 @@
 # @package _global_
 # The poster's ranking table: one model for each attribute of OSR.
-defaults:
-  - override /experiment: paper/rank_osr
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,8 +1,5 @@
 # @package _global_
 # The poster's first table: naive against Sinkhorn, at two lengths. Needs data.root, and takes data.attribute.
-defaults:
-  - override /experiment: paper/rank_pubfig
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,8 +1,5 @@
 # @package _global_
 # The poster's ranking table: one model for each attribute of PubFig.
-defaults:
-  - override /experiment: paper/rank_pubfig
-
 hydra:
   mode: MULTIRUN
   sweeper:

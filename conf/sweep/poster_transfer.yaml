@@ -1,8 +1,5 @@
 # @package _global_
 # The poster's transfer table, a row at a time. Needs data.root=VOCdevkit and pretrained=FILE, imagenet or random.
-defaults:
-  - override /experiment: paper/transfer_classification
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -73,14 +73,15 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     # A sweep may span experiments, so it isn't filed under one.
     arguments[first:first] = [f"hydra.job.name='{name}'"] + [f"output='runs/sweeps/{name}'"] * many
     sys.argv[1:] = arguments
-    OmegaConf.register_new_resolver("slurm_gpus", lambda kind, count: None if kind == "cpu" else count, replace=True)
 
     def guarded(settings: Any) -> Any:
         with _plain_errors():
             return function(settings)
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\s*The version_base")  # Hydra 1.3 needs the argument, and 1.4 frowns on it
+        # Hydra 1.3 needs both of these, and 1.4 frowns on them.
+        warnings.filterwarnings("ignore", r"(?s).*(version_base|register_new_resolver)")
+        OmegaConf.register_new_resolver("slurm_gpus", lambda kind, n: None if kind == "cpu" else n, replace=True)
         main = hydra.main(str(CONF), config, version_base="1.3")(guarded)
     main()
 
