@@ -62,7 +62,7 @@ def test_the_cluster_page_on_one_machine(line, tmp_path):
     ],
 )
 def test_long_commands_compose(line, capsys):
-    command("train", *(word for word in shlex.split(line)[1:] if word != "-m"), "--cfg", "job")
+    command("train", *(word.split(",")[0] for word in shlex.split(line)[1:] if word != "-m"), "--cfg", "job")
     assert "_target_" in capsys.readouterr().out
 
 

@@ -1,7 +1,6 @@
 # @package _global_
 # Sicre et al., table 3: soft against hard assignment.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       experiment: paper/parts_mit67_r_fc,paper/parts_mit67_p_c

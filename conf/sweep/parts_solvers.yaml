@@ -1,7 +1,6 @@
 # @package _global_
 # Every solver with the paper's encodings, on any parts experiment. The images are described once.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       model.describer.mirror: "false"

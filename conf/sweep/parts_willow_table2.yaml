@@ -1,7 +1,6 @@
 # @package _global_
 # Sicre et al., table 2: the solvers.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       experiment: paper/parts_willow_r_fc,paper/parts_willow_p_c

@@ -1,7 +1,6 @@
 # @package _global_
 # The poster's first table: naive against Sinkhorn, at two lengths. Needs data.root, and takes data.attribute.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       experiment: paper/rank_pubfig

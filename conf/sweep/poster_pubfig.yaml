@@ -1,7 +1,6 @@
 # @package _global_
 # The poster's ranking table: one model for each attribute of PubFig.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       experiment: paper/rank_pubfig

@@ -1,7 +1,6 @@
 # @package _global_
 # Three seeds of any experiment.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       seed: 0,1,2

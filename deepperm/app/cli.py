@@ -18,6 +18,9 @@ from deepperm.app.placement import Placement
 
 PACKAGED = Path(__file__).resolve().parents[1] / "conf"
 CONF = PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[1] / "conf"
+SWEEPING = re.compile(
+    r"-m|--multirun|hydra.mode=MULTIRUN|hydra/launcher=.*slurm|hydra/sweeper=search|sweep=(?!null$).*"
+)
 PATHS = ("checkpoint", "data.labels", "data.root", "hydra.run.dir", "hydra.sweep.dir", "input", "output", "pretrained")
 
 
@@ -62,7 +65,7 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would print errors itself
     sys.path.append(str(Path.cwd()))  # for the user's own backbones
     arguments = sys.argv[1:]
-    many = bool({"-m", "--multirun"} & set(arguments)) or any(item.startswith("sweep=") for item in arguments)
+    many = any(SWEEPING.fullmatch(argument) for argument in arguments)
     placement = Placement.find()
     if many and placement.processes > 1:
         raise ValueError(f"start a sweep once, not on each rank of {placement.launcher}: see hydra/launcher=slurm")
@@ -71,7 +74,10 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     first = next((k for k, item in enumerate(arguments) if "=" in item and not item.startswith("-")), len(arguments))
     name = placement.run_name(arguments)
     # A sweep may span experiments, so it isn't filed under one.
-    arguments[first:first] = [f"hydra.job.name='{name}'"] + [f"output='runs/sweeps/{name}'"] * many
+    arguments[first:first] = [f"hydra.job.name='{name}'"] + [
+        "hydra.mode=MULTIRUN",
+        f"output='runs/sweeps/{name}'",
+    ] * many
     sys.argv[1:] = arguments
 
     def guarded(settings: Any) -> Any:

@@ -4,7 +4,6 @@ defaults:
   - /hydra/launcher/submitit_slurm@_global_.hydra.launcher
 
 hydra:
-  mode: MULTIRUN
   launcher:
     name: deepperm
     nodes: ${trainer.num_nodes}
