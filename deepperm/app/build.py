@@ -19,12 +19,13 @@ from deepperm.tasks import Task
 
 Config = dict[str, Any]
 STARTS = ("imagenet", "random")
-# Lightning's advice that doesn't apply: images are in memory, backbones are frozen on purpose, ranks are started here.
+# Lightning's advice that doesn't apply: our loaders, frozen backbones and ranks are this way on purpose.
 ADVICE = (
     "many workers",
     "in eval mode",
     "`srun` command is available",
     "LeafSpec",
+    "dataloader is not resumable",
     "GPU available but not used",
     "Total length of `list`",
 )

@@ -65,6 +65,10 @@ class Resumable(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self.training = True
+        # After a resume at an epoch's end, Lightning doesn't count the next epoch as begun. A checkpoint
+        # from that epoch would then start it afresh, and the run would take too many steps.
+        for epochs in trainer.fit_loop.epoch_progress.total, trainer.fit_loop.epoch_progress.current:
+            epochs.ready = epochs.started = trainer.current_epoch + 1  # type: ignore[attr-defined]
         key = [self.seed, trainer.global_step, batch_idx % trainer.accumulate_grad_batches, self.rank]
         torch.manual_seed(np.random.SeedSequence(key).generate_state(1)[0])
 

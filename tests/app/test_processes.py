@@ -323,3 +323,18 @@ def test_the_command_of_the_wandb_sweep_file(tmp_path):
     )
     assert wandb_records(tmp_path / "run")[0]["run"][0].run_id == "trial1"
     assert sweep["metric"]["name"] in metrics_of(tmp_path / "run")
+
+
+def test_stops_at_and_after_an_epochs_end(undisturbed, tmp_path, monkeypatch):
+    for step in 30, 31, 33, 60, 90, 95:
+
+        def stop(self, trainer, *_, step=step):
+            if trainer.global_step == step:
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+            patch.setattr("deepperm.app.history.History.on_train_batch_start", stop)
+            command("train", *LONGER, "output=run", "callbacks.save_minutes=0")
+    command("train", *LONGER, "output=run")
+    assert steps_of(tmp_path / "run") == list(range(1, 121))
+    assert_close(weights_of(tmp_path / "run"), weights_of(undisturbed), atol=0, rtol=0)
