@@ -1,6 +1,6 @@
 """All of MIT67's training set at the paper's size, on generated descriptors: Hungarian, SBoP+PCoP and the SVM.
 
-It writes 6 GB to a temporary cache, and takes about a quarter of an hour on two cores.
+It writes 6 GB to a temporary cache, and takes about 25 minutes on one core.
 """
 
 import os
