@@ -116,7 +116,7 @@ def test_kills_at_random_moments(undisturbed, tmp_path):
     """Saving after every step, most kills come in the middle of a save. KILLS=20 is the long form."""
     kills, chance = int(os.environ.get("KILLS", "3")), random.Random(0)
     arguments = [*TRAIN, *LONGER, "output=run", "callbacks.save_minutes=0"]
-    for step in sorted(chance.sample(range(1, 121), kills)):
+    for step in sorted(chance.sample(range(1, 91), kills)):
         with subprocess.Popen(arguments, stdout=subprocess.PIPE) as run:
             run.stdout.readline()
             before = steps_of(tmp_path / "run")
