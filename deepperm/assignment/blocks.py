@@ -1,72 +1,139 @@
-"""Blocks of matrices for the CPU kernels, and their products with vectors.
+"""Blocks of matrices, as the CPU kernels hold them, and their products with vectors.
 
-A block is laid out (n, m, lanes). Small problems sit side by side in WIDTH lanes, so that one vector
-instruction serves them all. A large one has a single lane, and its rows are padded to whole strips.
-Vectors are flat, with the lanes innermost.
+Small problems sit side by side in the WIDTH lanes of each strip, so that one vector instruction serves
+them all. A large one has a single lane, and its strips run along the rows. Either way the rows are
+padded to whole bands, and vectors are flat with the lanes innermost.
 """
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from deepperm.assignment.jit import kernel
-from deepperm.assignment.strips import WIDTH, load, multiply_add, repeat, store, total
+from deepperm.assignment import strips
+from deepperm.assignment.jit import helper, kernel
+from deepperm.assignment.strips import WIDTH, load, repeat, store
 
-BAND = 16  # rows that are walked together, so that they stay in cache
+BAND = 4  # rows that are walked together
+
+
+class Block(NamedTuple):
+    cells: ndarray
+    height: int
+    length: int
+    """Of a row, over all lanes."""
+    lanes: int
 
 
 @kernel
-def padded(m: int, lanes: int) -> int:
-    """The row length of a block. Multiples of 256 are avoided, as their rows would share cache sets."""
-    length = m + -m % WIDTH
-    return m if lanes > 1 else length + WIDTH * (length % 256 == 0)
-
-
-@kernel
-def aligned(size: int, like: ndarray) -> ndarray:
-    """An empty array whose strips don't straddle cache lines."""
-    raw = np.empty(size + WIDTH, like.dtype)
+def vectors(count: int, length: int, like: ndarray) -> ndarray:
+    """An empty array (count, length) that starts on a cache line."""
+    raw = np.empty(count * length + WIDTH, like.dtype)
     skip = -np.int64(raw.ctypes.data) % 64 // raw.itemsize
-    return raw[skip : skip + size]
+    return raw[skip : skip + count * length].reshape(count, length)
 
 
 @kernel
-def times(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
-    n, m, lanes = matrix.shape
-    length = m * lanes
-    for i in range(n):
-        sums = repeat(matrix.dtype.type(0))
-        for k in range(0, length, WIDTH):
-            sums = multiply_add(load(matrix, i * length + k), load(vector, k), sums)
-        if lanes == 1:
-            out[i] = total(sums)
-        else:
-            store(out, i * WIDTH, sums)
+def new_block(n: int, m: int, lanes: int, like: ndarray) -> Block:
+    length = m * lanes + -m * lanes % WIDTH
+    length += WIDTH * (length % 256 == 0 and lanes == 1)  # or the rows would share cache sets
+    return Block(vectors(n + -n % BAND, length, like), n + -n % BAND, length, lanes)
 
 
-@kernel
-def transpose_times(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
-    n, m, lanes = matrix.shape
-    length, zero = m * lanes, repeat(matrix.dtype.type(0))
-    for top in range(0, n, BAND):
-        for k in range(0, length, WIDTH):
-            sums = load(out, k) if top else zero
-            for i in range(top, min(top + BAND, n)):
-                factor = repeat(vector[np.uint64(i)]) if lanes == 1 else load(vector, i * WIDTH)
-                sums = multiply_add(load(matrix, i * length + k), factor, sums)
-            store(out, k, sums)
+@helper
+def row_value(block: Block, values: ndarray, i: int) -> Any:
+    """The entry of row i in a vector, as a strip that lines up with that row's."""
+    return strips.load_one(values, i) if block.lanes == 1 else load(values, i * WIDTH)
 
 
-@kernel
-def sum_of_outer_products(a: ndarray, b: ndarray, c: ndarray, d: ndarray, out: ndarray) -> None:
-    """out = Σ_t a[t] ⊗ b[t] + c[t] ⊗ d[t]."""
-    n, m, lanes = out.shape
-    length, zero = m * lanes, repeat(out.dtype.type(0))
-    for top in range(0, n, BAND):
-        for k in range(0, length, WIDTH):
-            for i in range(top, min(top + BAND, n)):
-                first, second = zero, zero
-                for t in range(len(a)):
-                    row, column = (t * n + i) * lanes, t * length + k
-                    first = multiply_add(repeat(a[t, i]) if lanes == 1 else load(a, row), load(b, column), first)
-                    second = multiply_add(repeat(c[t, i]) if lanes == 1 else load(c, row), load(d, column), second)
-                store(out, i * length + k, multiply_add(first, repeat(out.dtype.type(1)), second))
+@helper
+def set_row_value(block: Block, values: ndarray, i: int, strip: Any) -> None:
+    if block.lanes == 1:
+        strips.store_one(strip, values, i)
+    else:
+        store(strip, values, i * WIDTH)
+
+
+@helper
+def row_sum(block: Block, partial_sums: Any) -> Any:
+    return strips.total(partial_sums) if block.lanes == 1 else partial_sums
+
+
+@helper
+def read(block: Block, matrices: ndarray, i: int, k: int, filler: float) -> Any:
+    """What belongs at place k of the block's row i, from `matrices` (up to lanes, n, m)."""
+    items, n, m = matrices.shape
+    if i >= n:
+        return repeat(filler, matrices)
+    if block.lanes > 1:
+        return strips.gather(matrices, i * m + k // WIDTH, n * m, items)
+    return load(matrices, i * m + k) if k + WIDTH <= m else strips.load_some(matrices, i * m + k, m - k, filler)
+
+
+@helper
+def write(block: Block, matrices: ndarray, i: int, k: int, strip: Any) -> None:
+    items, n, m = matrices.shape
+    if i >= n:
+        return
+    if block.lanes > 1:
+        strips.scatter(strip, matrices, i * m + k // WIDTH, n * m, items)
+    elif k + WIDTH <= m:
+        store(strip, matrices, i * m + k)
+    else:
+        strips.store_some(strip, matrices, i * m + k, m - k)
+
+
+def sweep_with(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel for out = Kᵀ rule(K vector), which reads each band of K from memory once.
+
+    `rule(block, i, sum, state, tally)` gives the factor for row i, and the next `tally`. The last is returned.
+    """
+
+    @helper
+    def sweep(block: Block, vector: ndarray, out: ndarray, state: Any) -> Any:
+        cells, height, length, _ = block
+        zero = tally = repeat(0.0, cells)
+        for i in range(0, height, BAND):
+            a = b = c = d = zero
+            for k in range(0, length, WIDTH):
+                (ka, kb, kc, kd), x = _band(block, i, k), load(vector, k)
+                a, b, c, d = ka * x + a, kb * x + b, kc * x + c, kd * x + d
+            a, tally = rule(block, i, row_sum(block, a), state, tally)
+            b, tally = rule(block, i + 1, row_sum(block, b), state, tally)
+            c, tally = rule(block, i + 2, row_sum(block, c), state, tally)
+            d, tally = rule(block, i + 3, row_sum(block, d), state, tally)
+            for k in range(0, length, WIDTH):
+                ka, kb, kc, kd = _band(block, i, k)
+                store(ka * a + (kb * b + (kc * c + (kd * d + (load(out, k) if i else zero)))), out, k)
+        return tally
+
+    return sweep
+
+
+@helper
+def outer_products(block: Block, left: ndarray, right: ndarray, i: int, k: int) -> Any:
+    """Σ_t left[t] ⊗ right[t] at place k of the band from row i. There must be an even number of terms."""
+    zero = repeat(0.0, left)
+    sums = others = zero, zero, zero, zero
+    for t in range(0, len(left), 2):  # two chains keep the processor busy
+        sums = _add_outer(block, t * block.height + i, left, load(right, t * block.length + k), sums)
+        others = _add_outer(block, (t + 1) * block.height + i, left, load(right, (t + 1) * block.length + k), others)
+    return sums[0] + others[0], sums[1] + others[1], sums[2] + others[2], sums[3] + others[3]
+
+
+@helper
+def _add_outer(block: Block, i: int, left: ndarray, right: Any, sums: Any) -> Any:
+    return (
+        row_value(block, left, i) * right + sums[0],
+        row_value(block, left, i + 1) * right + sums[1],
+        row_value(block, left, i + 2) * right + sums[2],
+        row_value(block, left, i + 3) * right + sums[3],
+    )
+
+
+@helper
+def _band(block: Block, i: int, k: int) -> Any:
+    cells, _, length, _ = block
+    at = i * length + k
+    return load(cells, at), load(cells, at + length), load(cells, at + 2 * length), load(cells, at + 3 * length)

@@ -4,45 +4,59 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepperm.assignment import cpu_kernels
+from deepperm.assignment import cpu_converge, cpu_iterate
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.jit import run_batch
-from deepperm.assignment.problem import Masses
+from deepperm.assignment.problem import Masses, balance
 
 
-class OutOfRangeError(ArithmeticError):
+class _OutOfRangeError(ArithmeticError):
     """The scalings outgrew the floating-point type, or the scores are invalid."""
 
 
-def iterate(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor:
-    """Run a fixed count of iterations on (..., n, m). Without `masses`, every line sums to 1."""
-    return Fused.apply(scores, _run, (masses, float(temperature), iterations, log))
+def balances_itself(scores: Tensor, sizes: Tensor | None) -> bool:
+    """Whether the kernels can do without masses. They add a wide problem's dummy row themselves."""
+    return sizes is None and scores.shape[-2] <= scores.shape[-1]
 
 
-def converge(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
-    """The fused counterpart of `plain.converge`."""
-    source = logits.contiguous().numpy()
-    out = np.empty_like(source)
-    arguments = source, masses.rows.numpy(), masses.columns.numpy(), float(tolerance), limit, out
-    run_batch(cpu_kernels.converge, len(source), 100 * source.size, *arguments)
-    return torch.from_numpy(out)
+def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
+    """Run a fixed count of iterations on (..., n, m), or on its balanced problem. None if not even float64 will do."""
+    balanced, masses = (scores, None) if balances_itself(scores, sizes) else balance(scores, sizes)
+    try:
+        return Fused.apply(balanced, _iterate, (masses, float(temperature), iterations, log))
+    except _OutOfRangeError:
+        result = iterate(scores.double(), sizes, temperature, iterations, log) if scores.itemsize == 4 else None
+        return None if result is None else result.float()
 
 
-def _run(
+def converge(
+    scores: Tensor, masses: Masses | None, temperature: float, tolerance: float, limit: int, widest: float, log: bool
+) -> tuple[Tensor, bool]:
+    """The plan or its logarithm, and whether it is right. `cpu_converge.converge` says when it isn't."""
+    source, out = _array(scores), np.empty(scores.shape, f"f{scores.itemsize}")
+    settings = float(temperature), float(tolerance), limit, widest, log
+    arguments = source, *_mass_arrays(masses, source), *settings, out.reshape(source.shape)
+    return torch.from_numpy(out), run_batch(cpu_converge.converge, len(source), 30 * source.size, *arguments)
+
+
+def _iterate(
     scores: Tensor, grad: Tensor | None, masses: Masses | None, temperature: float, iterations: int, log: bool
 ) -> Tensor:
     source = _array(scores)
-    rows = columns = np.empty((0, 0), source.dtype)
-    if masses is not None:
-        rows, columns = (mass.to(scores.dtype).numpy() for mass in masses)
-    given = source[:0] if grad is None else _array(grad)
-    out = np.empty(scores.shape, source.dtype)
-    arguments = source, rows, columns, temperature, iterations, log, given, out.reshape(source.shape)
-    if not run_batch(cpu_kernels.iterate, len(source), 4 * (iterations + 10) * source.size, *arguments):
-        raise OutOfRangeError
+    given, out = source[:0] if grad is None else _array(grad), np.empty(scores.shape, source.dtype)
+    arguments = source, *_mass_arrays(masses, source), temperature, iterations, log, given, out.reshape(source.shape)
+    work = (iterations + 8) * (2 * source.size + 4 * given.size)
+    if not run_batch(cpu_iterate.iterate, len(source), work, *arguments):
+        raise _OutOfRangeError
     return torch.from_numpy(out)
 
 
 def _array(matrices: Tensor) -> np.ndarray:
     array = np.ascontiguousarray(matrices.numpy(force=True))
     return array if array.ndim == 3 else array.reshape(-1, *array.shape[-2:])
+
+
+def _mass_arrays(masses: Masses | None, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if masses is None:
+        return (like[0, :0],) * 2
+    return masses.rows.numpy(), masses.columns.numpy()

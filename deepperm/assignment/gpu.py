@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from deepperm.assignment.fused import Fused
-from deepperm.assignment.problem import Masses
+from deepperm.assignment.problem import Masses, balance
 
 
 @triton.jit
@@ -73,8 +73,9 @@ def fused_kernel(
     tl.store(out + cells, x, inside)
 
 
-def iterate(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor:
+def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
     """The counterpart of `cpu.iterate`, for float32. It never waits for the host."""
+    scores, masses = (scores, None) if sizes is None and scores.shape[-2] == scores.shape[-1] else balance(scores, sizes)
     return Fused.apply(scores.contiguous(), _launch, (masses, float(temperature), iterations, log))
 
 

@@ -20,6 +20,12 @@ def kernel(function: Callable[..., Any], reorder: bool = False) -> Callable[...,
     return compiled
 
 
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece of a kernel. It is inlined and can't allocate, so that no reference is counted in a hot loop."""
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", forceinline=True, **options)(function)
+
+
 def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel whose sums may be reordered, so that they vectorise."""
     return kernel(function, reorder=True)

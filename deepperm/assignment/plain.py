@@ -36,24 +36,6 @@ def converge(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Te
     return logits
 
 
-def fixed_point_gradient(log_plan: Tensor, grad: Tensor) -> Tensor:
-    """Carry the gradient of a converged log plan back to its logits, by the implicit function theorem.
-
-    The result is grad - plan * (x + y), where the row terms x and column terms y make its lines
-    sum to zero. Eliminating y leaves a graph Laplacian over the rows.
-    """
-    if log_plan.shape[1] > log_plan.shape[2]:
-        return fixed_point_gradient(log_plan.mT, grad.mT).mT
-    plan, weights = log_plan.double().exp(), grad.double()
-    shares = plan / plan.sum(1, keepdim=True).clamp(min=1e-300)
-    links = shares @ plan.mT
-    links.diagonal(dim1=1, dim2=2).zero_()
-    laplacian = torch.diag_embed(links.sum(2) + 1e-10) - links  # the ridge ties down parts that have come loose
-    column_totals = weights.sum(1, keepdim=True)
-    x = torch.linalg.solve(laplacian, weights.sum(2, keepdim=True) - shares @ column_totals.mT)
-    return (weights - plan * x - shares * (column_totals - x.mT @ plan)).to(grad.dtype)
-
-
 class _Unrolled(torch.autograd.Function):
     """The iteration on row and column potentials, which are all that backward keeps of each step."""
 

@@ -2,23 +2,16 @@
 
 import math
 import os
-import warnings
 from importlib import import_module
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from deepperm.assignment import cpu, plain
-from deepperm.assignment.problem import Masses, as_float, balance, check_balanced, real_lines
+from deepperm.assignment.fixed_point import converge
+from deepperm.assignment.problem import as_float, balance, check_balanced, real_lines
 
-SHARP = 2000.0  # the spread of logits above which annealing pays
-COOLING = 4.0
 ON_CHIP = 128  # the longest side that the Triton kernel takes
-
-
-class ConvergenceWarning(RuntimeWarning):
-    """Sinkhorn ran out of iterations before its sums were within tolerance."""
 
 
 def sinkhorn(
@@ -116,82 +109,31 @@ def _normalise(
     shape = scores.shape
     if 0 in shape:
         return scores.clone()
-    eager, square = not torch.compiler.is_compiling(), shape[-1] == shape[-2] and sizes is None
-    balanced, masses = (scores, None) if square else balance(scores, sizes)
+    eager = not torch.compiler.is_compiling()
     if eager and check and not scores.is_cpu:
         check_balanced(*balance(scores, sizes), shape[:-2])
-    result = None
-    if eager and iterations:
-        try:
-            result = _try_fused(balanced, masses, temperature, iterations, log)
-        except cpu.OutOfRangeError:
-            if scores.dtype == torch.float32:
-                wide = scores.double()
-                return _normalise(wide, temperature, iterations, tolerance, limit, None, sizes, check, log=log).float()
-    if result is None:
-        if masses is None:
+    if iterations is None:
+        result = converge(scores, sizes, temperature, tolerance, limit, log)
+    else:
+        result = _try_fused(scores, sizes, temperature, iterations, log) if eager and iterations else None
+        if result is None:
             balanced, masses = balance(scores, sizes)
-        if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
-            check_balanced(balanced, masses, shape[:-2])
-        if iterations is None:
-            result = _FixedPoint.apply(plain.to_logits(balanced, temperature), masses, tolerance, limit)
-        elif iterations:
-            result = plain.iterate(plain.to_logits(balanced, temperature), masses, iterations)
-        else:
-            result = balanced / temperature
-        result = result if log else result.exp()
+            if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
+                check_balanced(balanced, masses, shape[:-2])
+            logits = plain.to_logits(balanced, temperature)
+            result = plain.iterate(logits, masses, iterations) if iterations else balanced / temperature
+            result = result if log else result.exp()
     return result if result.shape == shape else result[:, : shape[-2], : shape[-1]].reshape(shape)
 
 
-def _try_fused(scores: Tensor, masses: Masses | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
-    """Run the device's kernel, if it has one."""
+def _try_fused(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
+    """Run the device's kernel, if it has one and the scores are in its range."""
     if _wants_triton(scores):
-        return import_module("deepperm.assignment.gpu").iterate(scores, masses, temperature, iterations, log)
-    return cpu.iterate(scores, masses, temperature, iterations, log) if scores.is_cpu else None
+        return import_module("deepperm.assignment.gpu").iterate(scores, sizes, temperature, iterations, log)
+    return cpu.iterate(scores, sizes, temperature, iterations, log) if scores.is_cpu else None
 
 
 def _wants_triton(scores: Tensor) -> bool:
     # The Triton kernel has run only under the interpreter, so users must ask for it.
     fits = scores.is_cuda and scores.dtype == torch.float32 and max(scores.shape[-2:]) <= ON_CHIP
     return fits and os.environ.get("DEEPPERM_TRITON") == "1"
-
-
-class _FixedPoint(torch.autograd.Function):
-    """The converged log plan. Its gradient doesn't depend on the way there, so any shortcut is allowed."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
-        dtype = logits.dtype
-        if tolerance < 1e-5:
-            logits, masses = logits.double(), Masses(masses.rows.double(), masses.columns.double())
-        converge = cpu.converge if logits.is_cpu else plain.converge
-        spread = -logits.nan_to_num(neginf=0.0).amin((1, 2), keepdim=True)
-        stages = ((spread / SHARP).clamp(min=1).log() / math.log(COOLING)).ceil()
-        log_plan = logits
-        for stage in range(int(stages.max()), 0, -1):
-            # A plan at one temperature, raised to a power, is a good start for a lower one.
-            due = (stages >= stage).flatten()
-            warm = (log_plan / COOLING ** (stages * (stages == stage)))[due]
-            warm = converge(warm, Masses(masses.rows[due], masses.columns[due]), max(tolerance, 1e-3), limit)
-            log_plan = log_plan.index_put((due,), warm * COOLING)
-        log_plan = converge(log_plan, masses, 0.95 * tolerance, limit)  # the margin is for rounding
-        plan = log_plan.exp()
-        errors = [(plan.sum(dim) - mass).abs() / mass.clamp(min=1) for dim, mass in zip((2, 1), masses, strict=True)]
-        residual, item = torch.cat(errors, 1).amax(1).max(0)
-        if not residual <= tolerance:
-            message = (
-                f"Sinkhorn's sums are off by {residual:.2g} in batch item {item} after {limit} iterations "
-                f"(tolerance {tolerance:g}). Raise max_iterations, or check that the allowed pairs hold a matching."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        log_plan = log_plan.to(dtype)
-        ctx.save_for_backward(log_plan)
-        return log_plan
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (log_plan,) = ctx.saved_tensors
-        place = "cpu" if grad.is_mps else grad.device  # the solve needs float64
-        result = plain.fixed_point_gradient(log_plan.to(place), grad.masked_fill(log_plan.isneginf(), 0).to(place))
-        return result.to(grad.device), None, None, None

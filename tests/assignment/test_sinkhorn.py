@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import deepperm
 from deepperm import Sinkhorn, log_sinkhorn, sinkhorn, sinkhorn_residual
-from deepperm.assignment import ConvergenceWarning, cpu, plain, soft
+from deepperm.assignment import ConvergenceWarning, cpu, fixed_point, plain, soft
 
 INF = math.inf
 MODES = [50, None]
@@ -45,7 +45,8 @@ def path(request, monkeypatch):
         monkeypatch.setattr(soft, "_normalise", on_card)
     if request.param == "plain":
         monkeypatch.setattr(soft, "_try_fused", lambda *_: None)
-        monkeypatch.setattr(cpu, "converge", plain.converge)
+        monkeypatch.setattr(cpu, "converge", lambda *_: (None, False))
+        monkeypatch.setattr(fixed_point, "_log_plan", plain.converge)
     return request.param
 
 

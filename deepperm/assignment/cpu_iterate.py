@@ -1,0 +1,138 @@
+"""The CPU kernel for a fixed count of Sinkhorn iterations, and for their gradient."""
+
+import math
+from typing import Any
+
+from numpy import ndarray
+
+from deepperm.assignment import blocks
+from deepperm.assignment.blocks import BAND, Block, read, row_value, set_row_value, vectors, write
+from deepperm.assignment.gibbs import Gibbs, begin, bound, finish, new_gibbs, set_masses
+from deepperm.assignment.jit import helper, kernel
+from deepperm.assignment.strips import WIDTH, everywhere, load, maximum, repeat, store, where
+
+
+@kernel
+def iterate(
+    start: int,
+    stop: int,
+    scores: ndarray,
+    row_masses: ndarray,
+    column_masses: ndarray,
+    temperature: float,
+    iterations: int,
+    log: bool,
+    grad: ndarray,
+    out: ndarray,
+) -> bool:
+    """Write the plan to `out` or, given its gradient `grad`, the gradient of the scores.
+
+    Backward repeats the forward pass while the block is in cache, so nothing is kept in between.
+    Returns False if the scalings leave their bounds, as bad input also makes them do.
+    """
+    _, n, m = scores.shape
+    lanes = WIDTH if m < 24 and n < 100 and stop - start > 1 + m // 3 else 1
+    gibbs = new_gibbs(scores, row_masses, temperature, lanes)
+    # Each u and then each α; each β and then each v. The gradient pairs them up in this order.
+    left, right = vectors(2 * iterations, len(gibbs.f), scores), vectors(2 * iterations + 1, len(gibbs.g), scores)
+    u, v = left[:iterations], right[iterations:]
+    for first in range(start, stop, lanes):
+        items = slice(first, min(first + lanes, stop))
+        if row_masses.size:
+            set_masses(gibbs, row_masses[items], column_masses[items])
+        begin(gibbs, scores[items], v[0])
+        if not _advance(gibbs, u, v):
+            return False
+        if grad.size:
+            _reverse(gibbs, scores[items], grad[items], left, right, log, out[items])
+        else:
+            finish(gibbs, scores[items], u[-1], v[-1], log, out[items])
+    return True
+
+
+@helper
+def _scaling(mass: Any, sums: Any) -> Any:
+    return where(mass > 0.0, mass / sums, 0.0)
+
+
+@helper
+def _scale_row(block: Block, i: int, sums: Any, state: Any, tally: Any) -> Any:
+    masses, u = state
+    scaling = _scaling(row_value(block, masses, i), sums)
+    set_row_value(block, u, i, scaling)
+    return scaling, tally + scaling
+
+
+_forward_sweep = blocks.sweep_with(_scale_row)
+
+
+@helper
+def _advance(gibbs: Gibbs, u: ndarray, v: ndarray) -> bool:
+    for t in range(len(u)):
+        after = v[t + 1]
+        tally = _forward_sweep(gibbs.block, v[t], after, (gibbs.rows, u[t]))
+        for k in range(0, len(after), WIDTH):
+            scaling = _scaling(load(gibbs.columns, k), load(after, k))
+            store(scaling, after, k)
+            tally = tally + scaling
+        if not everywhere(tally < bound(u)):
+            return False
+    return True
+
+
+@helper
+def _undo_row(block: Block, i: int, sums: Any, state: Any, tally: Any) -> Any:
+    masses, u, alpha = state  # α holds the gradient of log u that doesn't come through v
+    scaling = row_value(block, u, i)
+    share = scaling / maximum(row_value(block, masses, i), 1.0)
+    factor = (row_value(block, alpha, i) - scaling * sums) * share
+    set_row_value(block, alpha, i, factor)
+    return factor, tally
+
+
+_backward_sweep = blocks.sweep_with(_undo_row)
+
+
+@helper
+def _weight(block: Block, scores: ndarray, grad: ndarray, u: ndarray, v: ndarray, log: bool, i: int, k: int) -> Any:
+    """The gradient of the log plan. Forbidden pairs have none, whatever `grad` says."""
+    given = read(block, grad, i, k, 0.0)
+    if log:
+        return where(read(block, scores, i, k, 0.0) > -math.inf, given, 0.0)
+    plan = load(block.cells, i * block.length + k) * row_value(block, u, i) * load(v, k)
+    return where(plan > 0.0, given * plan, 0.0)
+
+
+@kernel
+def _reverse(
+    gibbs: Gibbs, scores: ndarray, grad: ndarray, left: ndarray, right: ndarray, log: bool, out: ndarray
+) -> None:
+    """The gradient of the logits is that of the log plan, less K Σ_t (u_t ⊗ β_t + α_t ⊗ v_t)."""
+    block, count, zero = gibbs.block, len(left) // 2, repeat(0.0, out)
+    u, alpha, beta, v = left[:count], left[count:], right[:count], right[count:]
+    last_u, last_v, column_sums = u[-1], v[-1], gibbs.g
+    alpha[:], column_sums[:] = 0, 0
+    for i in range(out.shape[1]):
+        sums = zero
+        for k in range(0, block.length, WIDTH):
+            weight = _weight(block, scores, grad, last_u, last_v, log, i, k)
+            sums = sums + weight
+            store(load(column_sums, k) + weight, column_sums, k)
+        set_row_value(block, alpha[-1], i, blocks.row_sum(block, sums))
+    _undo_steps(gibbs, u, alpha, beta, v, column_sums)
+    for top in range(0, out.shape[1], BAND):
+        for k in range(0, block.length, WIDTH):
+            for i, products in enumerate(blocks.outer_products(block, left, right, top, k), top):
+                weight = _weight(block, scores, grad, last_u, last_v, log, i, k)
+                result = weight - load(block.cells, i * block.length + k) * products
+                write(block, out, i, k, result * (1 / gibbs.temperature))
+
+
+@helper
+def _undo_steps(gibbs: Gibbs, u: ndarray, alpha: ndarray, beta: ndarray, v: ndarray, sums: ndarray) -> None:
+    for t in range(len(u) - 1, -1, -1):
+        for k in range(0, len(sums), WIDTH):
+            scaling = load(v[t + 1], k)
+            grad = load(sums, k) if t == len(u) - 1 else load(sums, k) * scaling * -1.0
+            store(grad * (scaling / maximum(load(gibbs.columns, k), 1.0)), beta[t], k)
+        _backward_sweep(gibbs.block, beta[t], sums, (gibbs.rows, u[t], alpha[t]))

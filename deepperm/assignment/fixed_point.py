@@ -1,0 +1,109 @@
+"""Sinkhorn run to a tolerance. The gradient is that of the fixed point, so any shortcut there is allowed."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from deepperm.assignment import cpu, plain
+from deepperm.assignment.problem import Masses, balance, check_balanced
+
+SHARP = 2000.0  # the span of logits above which annealing pays
+COOLING = 4.0
+MARGIN = 0.95  # of the tolerance, for rounding
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """Sinkhorn ran out of iterations before its sums were within tolerance."""
+
+
+def converge(scores: Tensor, sizes: Tensor | None, temperature: float, tolerance: float, limit: int, log: bool) -> Tensor:
+    """The plan or its logarithm, shaped like `scores` or like their balanced problem."""
+    batch_shape, dtype = scores.shape[:-2], scores.dtype
+    if tolerance < 1e-4:
+        scores = scores.double()
+    differentiate = scores.requires_grad and torch.is_grad_enabled()
+    masses = None
+    if not cpu.balances_itself(scores, sizes) or (differentiate and scores.shape[-2] != scores.shape[-1]):
+        scores, masses = balance(scores, sizes)  # the gradient needs the dummy row too
+    success = False
+    if scores.is_cpu:
+        plan, success = cpu.converge(scores, masses, temperature, MARGIN * tolerance, limit, SHARP, log)
+    if not success:
+        if masses is None:
+            scores, masses = balance(scores, None)
+        if scores.is_cpu:
+            check_balanced(scores, masses, batch_shape)
+        plan = _anneal(plain.to_logits(scores.detach(), temperature), masses, tolerance, limit)
+        _warn_if_short(plan.exp(), masses, tolerance, limit)
+        plan = plan if log else plan.exp()
+    if differentiate:
+        plan = _Implicit.apply(scores, plan, temperature, log)
+    return plan if plan.dtype == dtype else plan.to(dtype)
+
+
+def _anneal(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
+    """A plan at one temperature, raised to a power, is a good start for a lower one."""
+    spans = -logits.nan_to_num(neginf=0.0).amin((1, 2), keepdim=True)
+    stages = ((spans / SHARP).clamp(min=1).log() / math.log(COOLING)).ceil()
+    for stage in range(int(stages.max()), 0, -1):
+        due = (stages >= stage).flatten()
+        warm = (logits / COOLING ** (stages * (stages == stage)))[due]
+        warm = _log_plan(warm, Masses(masses.rows[due], masses.columns[due]), max(tolerance, 1e-3), limit)
+        logits = logits.index_put((due,), warm * COOLING)
+    return _log_plan(logits, masses, MARGIN * tolerance, limit)
+
+
+def _log_plan(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
+    if logits.is_cpu:
+        return cpu.converge(logits, masses, 1.0, tolerance, limit, math.inf, True)[0]
+    return plain.converge(logits, masses, tolerance, limit)
+
+
+def _warn_if_short(plan: Tensor, masses: Masses, tolerance: float, limit: int) -> None:
+    errors = [(plan.sum(dim) - mass).abs() / mass.clamp(min=1) for dim, mass in zip((2, 1), masses, strict=True)]
+    residual, item = torch.cat(errors, 1).amax(1).max(0)
+    if not residual <= tolerance:
+        message = (
+            f"Sinkhorn's sums are off by {residual:.2g} in batch item {item} after {limit} iterations "
+            f"(tolerance {tolerance:g}). Raise max_iterations, or check that the allowed pairs hold a matching."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+class _Implicit(torch.autograd.Function):
+    """Ties the converged `result` to its `scores`, by the implicit function theorem."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, result: Tensor, temperature: float, log: bool) -> Tensor:
+        result = result.detach()
+        ctx.save_for_backward(result)
+        ctx.temperature, ctx.log = temperature, log
+        return result
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        place = "cpu" if grad.is_mps else grad.device  # the solve needs float64
+        result, given = (tensor.to(place).double() for tensor in (*ctx.saved_tensors, grad))
+        plan = result.exp() if ctx.log else result
+        weights = given.masked_fill(result.isneginf(), 0) if ctx.log else (given * plan).masked_fill(plan == 0, 0)
+        return (_project(plan, weights) / ctx.temperature).to(grad), None, None, None
+
+
+def _project(plan: Tensor, weights: Tensor) -> Tensor:
+    """weights - plan * (x + y), where the row terms x and column terms y make its lines sum to zero.
+
+    Eliminating y leaves a graph Laplacian over the rows.
+    """
+    if plan.shape[-2] > plan.shape[-1]:
+        return _project(plan.mT, weights.mT).mT
+    shares = plan / plan.sum(-2, keepdim=True).clamp(min=1e-300)
+    links = shares @ plan.mT
+    links.diagonal(dim1=-2, dim2=-1).zero_()
+    laplacian = torch.diag_embed(links.sum(-1) + 1e-10) - links  # the ridge ties down parts that have come loose
+    column_totals = weights.sum(-2, keepdim=True)
+    x = torch.linalg.solve(laplacian, weights.sum(-1, keepdim=True) - shares @ column_totals.mT)
+    return weights - plan * x - shares * (column_totals - x.mT @ plan)
