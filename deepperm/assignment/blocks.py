@@ -87,14 +87,16 @@ def write(block: Block, matrices: ndarray, i: int, k: int, strip: Any) -> None:
 def sweep_with(rule: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel for out = Kᵀ rule(K vector), which reads each band of K from memory once.
 
+    Odd turns run from the bottom up, and so start on the rows that are still in cache.
     `rule(block, i, sum, state, tally)` gives the factor for row i, and the next `tally`. The last is returned.
     """
 
     @helper
-    def sweep(block: Block, vector: ndarray, out: ndarray, state: Any) -> Any:
+    def sweep(block: Block, vector: ndarray, out: ndarray, turn: int, state: Any) -> Any:
         cells, height, length, _ = block
         zero = tally = repeat(0.0, cells)
-        for i in range(0, height, BAND):
+        for done in range(0, height, BAND):
+            i = height - BAND - done if turn % 2 else done
             a = b = c = d = zero
             for k in range(0, length, WIDTH):
                 (ka, kb, kc, kd), x = _band(block, i, k), load(vector, k)
@@ -105,7 +107,7 @@ def sweep_with(rule: Callable[..., Any]) -> Callable[..., Any]:
             d, tally = rule(block, i + 3, row_sum(block, d), state, tally)
             for k in range(0, length, WIDTH):
                 ka, kb, kc, kd = _band(block, i, k)
-                store(ka * a + (kb * b + (kc * c + (kd * d + (load(out, k) if i else zero)))), out, k)
+                store(ka * a + (kb * b + (kc * c + (kd * d + (load(out, k) if done else zero)))), out, k)
         return tally
 
     return sweep
@@ -116,9 +118,9 @@ def outer_products(block: Block, left: ndarray, right: ndarray, i: int, k: int) 
     """Σ_t left[t] ⊗ right[t] at place k of the band from row i. There must be an even number of terms."""
     zero = repeat(0.0, left)
     sums = others = zero, zero, zero, zero
-    for t in range(0, len(left), 2):  # two chains keep the processor busy
-        sums = _add_outer(block, t * block.height + i, left, load(right, t * block.length + k), sums)
-        others = _add_outer(block, (t + 1) * block.height + i, left, load(right, (t + 1) * block.length + k), others)
+    for t in range(0, len(left) - 1, 2):  # two chains keep the processor busy
+        sums = _add_outer(block, i, left[t], load(right[t], k), sums)
+        others = _add_outer(block, i, left[t + 1], load(right[t + 1], k), others)
     return sums[0] + others[0], sums[1] + others[1], sums[2] + others[2], sums[3] + others[3]
 
 

@@ -1,5 +1,7 @@
 """The CPU kernels as operations on tensors."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +10,9 @@ from deepperm.assignment import cpu_converge, cpu_iterate
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.jit import run_batch
 from deepperm.assignment.problem import Masses, balance
+from deepperm.assignment.strips import WIDTH
+
+_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 
 
 class _OutOfRangeError(ArithmeticError):
@@ -23,7 +28,7 @@ def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations
     """Run a fixed count of iterations on (..., n, m), or on its balanced problem. None if not even float64 will do."""
     balanced, masses = (scores, None) if balances_itself(scores, sizes) else balance(scores, sizes)
     try:
-        return Fused.apply(balanced, _iterate, (masses, float(temperature), iterations, log))
+        return Fused.apply(balanced, _iterate, (masses, float(temperature), iterations, log, _history(balanced, iterations)))
     except _OutOfRangeError:
         result = iterate(scores.double(), sizes, temperature, iterations, log) if scores.itemsize == 4 else None
         return None if result is None else result.float()
@@ -33,22 +38,28 @@ def converge(
     scores: Tensor, masses: Masses | None, temperature: float, tolerance: float, limit: int, widest: float, log: bool
 ) -> tuple[Tensor, bool]:
     """The plan or its logarithm, and whether it is right. `cpu_converge.converge` says when it isn't."""
-    source, out = _array(scores), np.empty(scores.shape, f"f{scores.itemsize}")
+    source, out = _array(scores), np.empty(scores.shape, _TYPES[scores.dtype])
     settings = float(temperature), float(tolerance), limit, widest, log
     arguments = source, *_mass_arrays(masses, source), *settings, out.reshape(source.shape)
     return torch.from_numpy(out), run_batch(cpu_converge.converge, len(source), 30 * source.size, *arguments)
 
 
-def _iterate(
-    scores: Tensor, grad: Tensor | None, masses: Masses | None, temperature: float, iterations: int, log: bool
-) -> Tensor:
+def _iterate(scores: Tensor, grad: Tensor | None, masses: Masses | None, *settings: Any) -> Tensor:
     source = _array(scores)
     given, out = source[:0] if grad is None else _array(grad), np.empty(scores.shape, source.dtype)
-    arguments = source, *_mass_arrays(masses, source), temperature, iterations, log, given, out.reshape(source.shape)
-    work = (iterations + 8) * (2 * source.size + 4 * given.size)
+    arguments = source, *_mass_arrays(masses, source), *settings, given, out if out.ndim == 3 else out.reshape(source.shape)
+    work = (settings[1] + 8) * (2 * source.size + 3 * given.size)
     if not run_batch(cpu_iterate.iterate, len(source), work, *arguments):
         raise _OutOfRangeError
     return torch.from_numpy(out)
+
+
+def _history(scores: Tensor, iterations: int) -> np.ndarray:
+    """Room for the scalings of each item, where they are smaller than the item. Small ones are quicker found again."""
+    n, m = scores.shape[-2:]
+    room = (iterations + 1) * (n + m + 4 * WIDTH)
+    keep = m >= cpu_iterate.NARROW and room <= n * m and scores.requires_grad and torch.is_grad_enabled()
+    return np.empty((scores.numel() // (n * m), room) if keep else (0, 0), _TYPES[scores.dtype])
 
 
 def _array(matrices: Tensor) -> np.ndarray:

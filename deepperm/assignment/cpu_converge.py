@@ -6,7 +6,7 @@ from typing import Any
 from numpy import ndarray
 
 from deepperm.assignment.blocks import Block, row_value, set_row_value, sweep_with, vectors
-from deepperm.assignment.gibbs import Gibbs, begin, bound, exponentiate, finish, lay_out, new_gibbs, set_masses
+from deepperm.assignment.gibbs import Gibbs, begin, bound, exponentiate, finish, lay_out, new_gibbs, set_masses, with_lanes
 from deepperm.assignment.jit import helper, kernel
 from deepperm.assignment.strips import WIDTH, everywhere, load, maximum, repeat, store, where
 
@@ -32,25 +32,32 @@ def converge(
     Large scalings are folded into K. It gives up there if the scores are bad, or the logits span more than `widest`.
     """
     gibbs, success = new_gibbs(scores, row_masses, temperature, 1), True
-    u, columns = vectors(1, len(gibbs.f), scores)[0], vectors(2, len(gibbs.g), scores)
-    v, sums = columns[0], columns[1]
+    u, v = vectors(1, len(gibbs.f), scores)[0], vectors(1, len(gibbs.g), scores)[0]
     for item in range(start, stop):
-        own = scores[item : item + 1]
+        own = slice(item, item + 1)
         if row_masses.size:
-            set_masses(gibbs, row_masses[item : item + 1], column_masses[item : item + 1])
-        begin(gibbs, own, v)
-        u[:] = 1
-        outcome, step = _advance(gibbs, u, v, sums, tolerance, 0, limit)
-        first = True
-        while outcome == OUTGROWN:
-            lay_out(gibbs, own, sums)
-            if not (_fold(u, gibbs.f) and _fold(v, gibbs.g)) or (first and not _within(gibbs.block.cells, widest)):
-                return False
-            exponentiate(gibbs)
-            (outcome, step), first = _advance(gibbs, u, v, sums, tolerance, step, limit), False
+            set_masses(gibbs, row_masses[own], column_masses[own])
+        outcome = _solve(gibbs, scores[own], u, v, (tolerance, limit, widest, log), out[own])
+        if outcome == OUTGROWN:
+            return False
         success &= outcome == DONE
-        finish(gibbs, own, u, v, log, out[item : item + 1])
     return success
+
+
+@helper
+def _solve(gibbs: Gibbs, scores: ndarray, u: ndarray, v: ndarray, settings: Any, out: ndarray) -> int:
+    gibbs, (tolerance, limit, widest, log), step = with_lanes(gibbs, 1), settings, 0
+    begin(gibbs, scores, v)
+    u[:] = 1
+    while True:
+        outcome, step = _advance(gibbs, u, v, gibbs.scratch, tolerance, step, limit)
+        if outcome != OUTGROWN:
+            finish(gibbs, scores, u, v, log, out)
+            return outcome
+        lay_out(gibbs, scores, gibbs.scratch)
+        if not (_fold(u, gibbs.f) and _fold(v, gibbs.g) and _within(gibbs.block.cells, widest)):
+            return OUTGROWN
+        exponentiate(gibbs)
 
 
 @helper
@@ -88,7 +95,7 @@ def _advance(gibbs: Gibbs, u: ndarray, v: ndarray, sums: ndarray, tolerance: flo
     """Iterate from step `first` until there is an outcome. Returns it, and the next step."""
     for step in range(first, limit):
         overshoot = min(max(step - 4, 0) / (step + 12), 0.98) if step > first else 0.0
-        worst, tally = _sweep(gibbs.block, v, sums, (gibbs.rows, u, overshoot)), repeat(0.0, v)
+        worst, tally = _sweep(gibbs.block, v, sums, step + 1, (gibbs.rows, u, overshoot)), repeat(0.0, v)
         for k in range(0, len(v), WIDTH):
             worst, tally = _worse(worst, _error(load(gibbs.columns, k), load(sums, k), load(v, k))), tally + load(sums, k)
         if everywhere(worst < tolerance**2) and everywhere(tally < math.inf):

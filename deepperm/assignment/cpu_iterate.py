@@ -7,9 +7,11 @@ from numpy import ndarray
 
 from deepperm.assignment import blocks
 from deepperm.assignment.blocks import BAND, Block, read, row_value, set_row_value, vectors, write
-from deepperm.assignment.gibbs import Gibbs, begin, bound, finish, new_gibbs, set_masses
+from deepperm.assignment.gibbs import Gibbs, begin, bound, finish, new_gibbs, set_masses, with_lanes
 from deepperm.assignment.jit import helper, kernel
 from deepperm.assignment.strips import WIDTH, everywhere, load, maximum, repeat, store, where
+
+NARROW = 28  # matrices with shorter rows go side by side
 
 
 @kernel
@@ -22,32 +24,55 @@ def iterate(
     temperature: float,
     iterations: int,
     log: bool,
+    history: ndarray,
     grad: ndarray,
     out: ndarray,
 ) -> bool:
     """Write the plan to `out` or, given its gradient `grad`, the gradient of the scores.
 
-    Backward repeats the forward pass while the block is in cache, so nothing is kept in between.
+    Forward notes each item's scalings in `history`, if that has room. Otherwise backward finds them again.
     Returns False if the scalings leave their bounds, as bad input also makes them do.
     """
     _, n, m = scores.shape
-    lanes = WIDTH if m < 24 and n < 100 and stop - start > 1 + m // 3 else 1
+    lanes = WIDTH if m < NARROW and n < 100 and stop - start > 1 + m // 3 else 1
     gibbs = new_gibbs(scores, row_masses, temperature, lanes)
     # Each u and then each α; each β and then each v. The gradient pairs them up in this order.
-    left, right = vectors(2 * iterations, len(gibbs.f), scores), vectors(2 * iterations + 1, len(gibbs.g), scores)
-    u, v = left[:iterations], right[iterations:]
+    left = vectors(2 * iterations, len(gibbs.f) + WIDTH, scores)  # the spare strip keeps them in different cache sets
+    right = vectors(2 * iterations + 1, len(gibbs.g), scores)
     for first in range(start, stop, lanes):
         items = slice(first, min(first + lanes, stop))
         if row_masses.size:
             set_masses(gibbs, row_masses[items], column_masses[items])
-        begin(gibbs, scores[items], v[0])
-        if not _advance(gibbs, u, v):
+        work = scores[items], history[items], grad[items], left, right, log, out[items]
+        if not (_solve(gibbs, 1, work) if lanes == 1 else _solve(gibbs, WIDTH, work)):
             return False
-        if grad.size:
-            _reverse(gibbs, scores[items], grad[items], left, right, log, out[items])
-        else:
-            finish(gibbs, scores[items], u[-1], v[-1], log, out[items])
     return True
+
+
+@helper
+def _solve(gibbs: Gibbs, lanes: int, work: Any) -> bool:
+    gibbs, (scores, history, grad, left, right, log, out) = with_lanes(gibbs, lanes), work
+    u, v = left[: len(left) // 2], right[len(left) // 2 :]
+    begin(gibbs, scores, v[0])
+    if grad.size and history.size:
+        _copy(history, 0, u, 0, u.size)
+        _copy(history, u.size, v, 0, v.size)
+    elif not _advance(gibbs, u, v):
+        return False
+    if grad.size:
+        _reverse(gibbs, scores, grad, left, right, log, out)
+        return True
+    if history.size:
+        _copy(u, 0, history, 0, u.size)
+        _copy(v, 0, history, u.size, v.size)
+    finish(gibbs, scores, u[-1], v[-1], log, out)
+    return True
+
+
+@helper
+def _copy(source: ndarray, start: int, target: ndarray, place: int, count: int) -> None:
+    for k in range(count):
+        target.flat[place + k] = source.flat[start + k]
 
 
 @helper
@@ -70,7 +95,7 @@ _forward_sweep = blocks.sweep_with(_scale_row)
 def _advance(gibbs: Gibbs, u: ndarray, v: ndarray) -> bool:
     for t in range(len(u)):
         after = v[t + 1]
-        tally = _forward_sweep(gibbs.block, v[t], after, (gibbs.rows, u[t]))
+        tally = _forward_sweep(gibbs.block, v[t], after, t + 1, (gibbs.rows, u[t]))
         for k in range(0, len(after), WIDTH):
             scaling = _scaling(load(gibbs.columns, k), load(after, k))
             store(scaling, after, k)
@@ -103,14 +128,14 @@ def _weight(block: Block, scores: ndarray, grad: ndarray, u: ndarray, v: ndarray
     return where(plan > 0.0, given * plan, 0.0)
 
 
-@kernel
+@helper
 def _reverse(
     gibbs: Gibbs, scores: ndarray, grad: ndarray, left: ndarray, right: ndarray, log: bool, out: ndarray
 ) -> None:
     """The gradient of the logits is that of the log plan, less K Σ_t (u_t ⊗ β_t + α_t ⊗ v_t)."""
     block, count, zero = gibbs.block, len(left) // 2, repeat(0.0, out)
     u, alpha, beta, v = left[:count], left[count:], right[:count], right[count:]
-    last_u, last_v, column_sums = u[-1], v[-1], gibbs.g
+    last_u, last_v, column_sums = u[-1], v[-1], gibbs.scratch
     alpha[:], column_sums[:] = 0, 0
     for i in range(out.shape[1]):
         sums = zero
@@ -135,4 +160,4 @@ def _undo_steps(gibbs: Gibbs, u: ndarray, alpha: ndarray, beta: ndarray, v: ndar
             scaling = load(v[t + 1], k)
             grad = load(sums, k) if t == len(u) - 1 else load(sums, k) * scaling * -1.0
             store(grad * (scaling / maximum(load(gibbs.columns, k), 1.0)), beta[t], k)
-        _backward_sweep(gibbs.block, beta[t], sums, (gibbs.rows, u[t], alpha[t]))
+        _backward_sweep(gibbs.block, beta[t], sums, t, (gibbs.rows, u[t], alpha[t]))

@@ -10,7 +10,7 @@ from torch import Tensor
 class Fused(torch.autograd.Function):
     """`run(scores, None, *settings)` gives the result, and `run(scores, grad, *settings)` the scores' gradient.
 
-    Only the scores are kept in between.
+    No other tensor than the scores is kept in between.
     """
 
     @staticmethod

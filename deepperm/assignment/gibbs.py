@@ -23,6 +23,8 @@ class Gibbs(NamedTuple):
     columns: ndarray
     f: ndarray
     g: ndarray
+    scratch: ndarray
+    """As long as a row."""
     temperature: float
     dummy: int
     """The row that takes the spare columns of a wide problem without masses of its own, or -1."""
@@ -34,12 +36,19 @@ def new_gibbs(scores: ndarray, row_masses: ndarray, temperature: float, lanes: i
     _, n, m = scores.shape
     dummy = n if n < m and not row_masses.size else -1
     block = new_block(n + (dummy > 0), m, lanes, scores)
-    rows, columns = vectors(2, block.height * lanes, scores), vectors(2, block.length, scores)
+    rows, columns = vectors(2, block.height * lanes, scores), vectors(3, block.length, scores)
     rows[:], columns[:] = 0, 0
     rows[0, : n * lanes], columns[0, : m * lanes] = 1, 1
     if dummy > 0:
         rows[0, n * lanes : (n + 1) * lanes] = m - n
-    return Gibbs(block, rows[0], columns[0], rows[1], columns[1], temperature, dummy)
+    return Gibbs(block, rows[0], columns[0], rows[1], columns[1], columns[2], temperature, dummy)
+
+
+@helper
+def with_lanes(gibbs: Gibbs, lanes: int) -> Gibbs:
+    """The same. Given a constant, the compiler drops the other layout's code from all that follows."""
+    (cells, height, length, _), rows, columns, f, g, scratch, temperature, dummy = gibbs
+    return Gibbs(Block(cells, height, length, lanes), rows, columns, f, g, scratch, temperature, dummy)
 
 
 @helper
@@ -47,7 +56,7 @@ def bound(like: ndarray) -> float:
     return 1e12 if like.itemsize == 4 else 1e120
 
 
-@kernel
+@helper
 def set_masses(gibbs: Gibbs, rows: ndarray, columns: ndarray) -> None:
     """Spare lanes repeat the first item, as they do for the scores."""
     lanes = gibbs.block.lanes
@@ -57,7 +66,7 @@ def set_masses(gibbs: Gibbs, rows: ndarray, columns: ndarray) -> None:
                 own[k * lanes + lane] = given[lane if lane < len(given) else 0, k]
 
 
-@kernel
+@helper
 def lay_out(gibbs: Gibbs, scores: ndarray, peaks: ndarray) -> None:
     """Fill the block with logits whose rows peak at 0, and `peaks` with their columns' peaks."""
     block, lowest = gibbs.block, repeat(np.finfo(scores.dtype).min, scores)
@@ -77,7 +86,7 @@ def lay_out(gibbs: Gibbs, scores: ndarray, peaks: ndarray) -> None:
             store(maximum(strip, load(peaks, k) if i else lowest), peaks, k)
 
 
-@kernel
+@helper
 def exponentiate(gibbs: Gibbs) -> None:
     """Turn the logits into K."""
     cells, height, length, _ = gibbs.block
@@ -87,7 +96,7 @@ def exponentiate(gibbs: Gibbs) -> None:
             store(math.exp(load(cells, i * length + k) + load(gibbs.g, k) + f), cells, i * length + k)
 
 
-@kernel
+@helper
 def begin(gibbs: Gibbs, scores: ndarray, v: ndarray) -> None:
     """Make K with a 1 in each column, and the `v` that undoes this shift."""
     lay_out(gibbs, scores, v)
@@ -98,15 +107,15 @@ def begin(gibbs: Gibbs, scores: ndarray, v: ndarray) -> None:
     exponentiate(gibbs)
 
 
-@kernel
+@helper
 def finish(gibbs: Gibbs, scores: ndarray, u: ndarray, v: ndarray, log: bool, out: ndarray) -> None:
     """Write u K v to `out`. Its logarithm is made from the scores, and spoils K, u and v."""
     block = gibbs.block
     if log:
-        for scalings in u, v:
+        for scalings in u[: len(gibbs.f)], v:
             for k in range(len(scalings)):
                 scalings[k] = math.log(scalings[k])
-        lay_out(gibbs, scores, vectors(1, len(v), v)[0])
+        lay_out(gibbs, scores, gibbs.scratch)
     for i in range(out.shape[1]):
         f, row = row_value(block, gibbs.f, i), row_value(block, u, i)
         for k in range(0, block.length, WIDTH):
