@@ -8,7 +8,7 @@ from torch import Tensor
 
 from deepperm.assignment import cpu_converge, cpu_iterate
 from deepperm.assignment.fused import Fused
-from deepperm.assignment.jit import run_batch
+from deepperm.assignment.threads import run_batch
 from deepperm.assignment.problem import Masses, balance
 from deepperm.assignment.strips import WIDTH
 

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepperm.assignment.jit import run_batch, vector_kernel
+from deepperm.assignment.jit import vector_kernel
+from deepperm.assignment.threads import run_batch
 
 
 def project_simplex_(points: Tensor, total: float = 1.0) -> Tensor:
