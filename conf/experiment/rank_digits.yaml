@@ -2,8 +2,7 @@
 # Sorts three-digit numbers made of scikit-learn's digits. Needs no download.
 defaults:
   - override /data: digits
-  - override /model/head: symbols
-  - override /model/loss: sharp
+  - override /model/head: lexical
 
 backbone:
   widths: [32, 32, 64, 64]

@@ -2,8 +2,7 @@
 # Sorts four-digit numbers made of MNIST's digits.
 defaults:
   - override /data: mnist
-  - override /model/head: symbols
-  - override /model/loss: sharp
+  - override /model/head: lexical
 
 backbone:
   widths: [16, 32, 48, 128]
@@ -13,4 +12,4 @@ data:
   batch_size: 50
   batches_per_epoch: 1500
 optimizer:
-  lr: 0.01
+  lr: 0.004

@@ -70,7 +70,10 @@ class Resumable(Callback):
         for epochs in trainer.fit_loop.epoch_progress.total, trainer.fit_loop.epoch_progress.current:
             epochs.ready = epochs.started = trainer.current_epoch + 1  # type: ignore[attr-defined]
         key = [self.seed, trainer.global_step, batch_idx % trainer.accumulate_grad_batches, self.rank]
-        torch.manual_seed(np.random.SeedSequence(key).generate_state(1)[0])
+        seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed takes a millisecond over absent devices
+        if pl_module.device.type != "cpu":
+            torch.get_device_module(pl_module.device).manual_seed(seed)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
         last = trainer.is_last_batch or trainer.should_stop or trainer.global_step == trainer.max_steps

@@ -27,8 +27,11 @@ class Numbers:
         return len(self.chosen)
 
     def __getitem__(self, index: Any) -> Tensor:
-        written = self.digits[self.chosen[index]].transpose(-3, -2).flatten(-2)
-        return torch.stack([written] * 3, -3)
+        return torch.cat([self.grey(index)] * 3, -3)
+
+    def grey(self, index: Any) -> Tensor:
+        """With one channel, which is less to augment. A backbone's normalisation spreads it to three."""
+        return self.digits[self.chosen[index]].transpose(-3, -2).flatten(-2).unsqueeze(-3)
 
     def name(self, index: int) -> str:
         return "digits " + " ".join(map(str, self.chosen[index]))
@@ -64,8 +67,7 @@ class NumberData(RankingData):
 
     def draw(self, step: int, random: np.random.Generator) -> Batch:
         fresh = self.write("train", self.batch_size // self.processes, random)
-        everything: Any = slice(None)
-        return {"images": fresh.images[everything]} | self.order(fresh.targets, fresh.class_numbers, random)
+        return {"images": fresh.images.grey(slice(None))} | self.order(fresh.targets, fresh.class_numbers, random)
 
 
 class Digits(NumberData):

@@ -2,6 +2,7 @@
 
 from deepperm.nn.backbones import AlexNet, Backbone, SmallCNN, Timm
 from deepperm.nn.heads import ConcatHead, Head, PositionHead, ScoreHead
+from deepperm.nn.lexical import LexicalHead
 from deepperm.nn.losses import SigmoidLoss, SinkhornLoss, allowed_positions
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Backbone",
     "ConcatHead",
     "Head",
+    "LexicalHead",
     "PositionHead",
     "ScoreHead",
     "SigmoidLoss",

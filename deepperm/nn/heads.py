@@ -13,6 +13,8 @@ class Head(nn.Module):
 
     scores_images = False
     """Whether `image_scores` and `compare` work, which they do if items don't see each other."""
+    any_length = False
+    """Whether `forward` takes sequences of other lengths than `length`."""
 
     def __init__(self, width: int, length: int, attributes: int) -> None:
         super().__init__()
@@ -99,7 +101,7 @@ class ScoreHead(Head):
         cells: that the backbone's grid has, for `codes`.
     """
 
-    scores_images = True
+    scores_images = any_length = True
 
     def __init__(self, width: int, length: int, attributes: int = 1, codes: int = 0, cells: int = 1) -> None:
         super().__init__(width, length, attributes)

@@ -18,7 +18,7 @@ from deepperm.data.module import Batch, Split
 from deepperm.data.ranking import Comparisons, Levels, RankingData
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics import PairAccuracy
-from deepperm.nn import Backbone, Head, ScoreHead, SigmoidLoss, SinkhornLoss
+from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
 from deepperm.tasks.orders import chance_metrics, score_metrics
@@ -75,7 +75,7 @@ class Ranker(Task):
     def accept(self, data: Any) -> None:
         if isinstance(data.splits["train"], Comparisons) and not self.head.scores_images:
             raise ValueError("comparisons need a head that scores single images: model/head=position or score")
-        if data.length != self.head.length and not isinstance(self.head, ScoreHead):
+        if data.length != self.head.length and not self.head.any_length:
             raise ValueError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
 
     def setup(self, stage: str) -> None:

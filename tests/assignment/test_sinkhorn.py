@@ -68,8 +68,8 @@ def with_gradient(function, scores, weights):
 @given(
     seed=st.integers(0, 999),
     batch=st.sampled_from([1, 3, 9, 70]),
-    n=st.sampled_from([1, 2, 5, 9, 33]),
-    extra=st.sampled_from([0, 0, 1, 7]),
+    n=st.sampled_from([1, 2, 5, 9, 16, 33, 70]),
+    extra=st.sampled_from([0, 0, 1, 7, 30]),
     temperature=st.sampled_from([10, 1, 0.1, 2**-7]),
     iterations=st.sampled_from([1, 3, 20, 120]),
     log=st.booleans(),
@@ -200,6 +200,34 @@ class TestHardCases:
         looped = torch.stack([sinkhorn(item, 1, iterations) for item in scores.flatten(0, 1)])
         assert_close(sinkhorn(scores, 1, iterations).flatten(0, 1), looped, atol=2e-3, rtol=0)
         assert sinkhorn(torch.zeros(0, 3, 3), 1, iterations).shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize("shape", [(40, 5, 5), (3, 20, 37), (3, 70, 70), (3, 37, 20)])
+@pytest.mark.parametrize("temperature", [1, 0.02])
+@pytest.mark.parametrize("iterations", [10, None])
+@pytest.mark.parametrize("function", [sinkhorn, log_sinkhorn])
+def test_the_kernels_follow_the_plain_definition_around_forbidden_pairs(
+    monkeypatch, shape, temperature, iterations, function
+):
+    scores, weights = torch.randn(2, *shape, dtype=torch.float64)
+    mask = (torch.rand(shape) < 0.8) | torch.eye(*shape[1:]).bool()
+    mask[:, 0] = mask[:, :, 0] = True
+
+    def run(scores):
+        return function(scores, temperature, iterations, tolerance=1e-4, mask=mask)
+
+    fused = with_gradient(run, scores, weights)
+    with torch.no_grad():
+        assert_close(run(scores), fused[0])
+    monkeypatch.setattr(soft, "_try_fused", lambda *_: None)
+    if iterations:
+        assert_close(fused, with_gradient(run, scores, weights))
+    else:  # a plan that has the right sums, and whose logarithm is the logits plus row and column terms, is the optimum
+        log_plan = log_sinkhorn(scores, temperature, tolerance=1e-4, mask=mask)
+        shifts = log_plan - scores / temperature
+        assert (shifts - shifts[:, :1] - shifts[:, :, :1] + shifts[:, :1, :1])[mask].abs().max() < 1e-9
+        assert sinkhorn_residual(log_plan.exp()).max() <= 1e-4
+        assert_close(fused[0], log_plan if function is log_sinkhorn else log_plan.exp())
 
 
 def test_slow_convergence_is_reported(path):

@@ -1,3 +1,5 @@
+import itertools
+import math
 from functools import partial
 
 import pytest
@@ -9,7 +11,7 @@ from torch.testing import assert_close
 
 from deepperm import linear_assignment, sinkhorn
 from deepperm.assignment import permutation_matrix
-from deepperm.nn import AlexNet, PositionHead, ScoreHead, SigmoidLoss, SinkhornLoss, SmallCNN, Timm
+from deepperm.nn import AlexNet, LexicalHead, PositionHead, ScoreHead, SigmoidLoss, SinkhornLoss, SmallCNN, Timm
 from deepperm.nn.probe import fit_probe
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
@@ -37,7 +39,7 @@ def test_a_frozen_backbone_never_changes():
     assert backbone.fingerprint() == before != SmallCNN(frozen=True).fingerprint()
 
 
-@pytest.mark.parametrize("make", [PositionHead, partial(PositionHead, layers=2), ScoreHead])
+@pytest.mark.parametrize("make", [PositionHead, partial(PositionHead, layers=2), ScoreHead, partial(LexicalHead, cells=2)])
 def test_heads_are_equivariant(make):
     head, cycle = make(6, 4, 3), [1, 2, 3, 0]
     for parameter in head.parameters():
@@ -52,6 +54,28 @@ def test_the_score_head_sorts_any_length(length):
     head = ScoreHead(6, 5)
     items = head.embed(torch.randn(length, 6))
     assert torch.equal(linear_assignment(head(items[None]))[0, 0], head.image_scores(items)[:, 0].argsort().argsort())
+
+
+@given(st.integers(0, 999), st.integers(1, 3))
+def test_lexical_chances_match_enumeration(seed, cells):
+    head = LexicalHead(cells, 3, codes=3, cells=cells)
+    items = torch.randn(3, 1, cells, 3, generator=torch.Generator().manual_seed(seed)).softmax(3)
+    words = list(itertools.product(range(3), repeat=cells))
+    chances = torch.tensor([[math.prod(own[0, range(cells), word].tolist()) for word in words] for own in items])
+    outcomes = torch.tensor([[(a > b) - (a < b) for b in words] for a in words])
+    pairs = torch.stack([chances @ (outcomes == sign).float() @ chances.T for sign in (-1, 0, 1)], 2)
+    assert_close(head.compare(items[[0, 0]], items[[1, 2]])[:, 0].exp(), pairs[0, 1:], atol=1e-5, rtol=0)
+    a, b = pairs[0, 1:] @ torch.tensor([0, 0.5, 1])
+    expected = torch.stack([(1 - a) * (1 - b), a + b - 2 * a * b, a * b])
+    assert_close(head(items[None])[0, 0, 0].exp(), expected, atol=1e-5, rtol=0)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 4)] * 3), min_size=2, max_size=12, unique=True))
+def test_the_lexical_head_sorts_as_python_sorts_tuples(words):
+    head, items = LexicalHead(3, 5, codes=5, cells=3), torch.eye(5)[torch.tensor(words)][:, None]
+    ranks = [sorted(words).index(word) for word in words]
+    assert linear_assignment(head(items[None]))[0, 0].tolist() == ranks
+    assert head.image_scores(items)[:, 0].argsort().argsort().tolist() == ranks
 
 
 @pytest.mark.parametrize(
