@@ -2,8 +2,9 @@
 
 python -m benchmarks.mnist ROOT [SECONDS]
 
-The network gives each digit's cell a softmax over 32 codes. diffsort needs one number an image, so its codes have learned
-values, as in `ScoreHead`. Settings are chosen on validation data, in runs a tenth as long. Three seeds then go to test.
+The network gives each digit's cell a softmax over 32 codes. diffsort needs one number an image, so its codes have
+learned values, as in `ScoreHead`. Settings are chosen on validation data, in runs a tenth as long. Three seeds then
+go to the test data.
 """
 
 import copy
@@ -86,7 +87,7 @@ def trial(root: str, seconds: float, split: str, method: str, setting: int, rate
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     augment = Augment(zoom=0.1, shift=0.06, rotation=10, cells=4)
-    data = MNISTNumbers(root, length=LENGTH, batch_size=50, sequences=200, validation=0.08, augment=augment, seed=seed)
+    data = MNISTNumbers(root, length=LENGTH, batch_size=100, sequences=400, validation=0.08, augment=augment, seed=seed)
     backbone, (make_head, make_loss, settings) = SmallCNN([16, 32, 48, 128], [2, 2, 1, 7], grid=(1, 4)), METHODS[method]
     head = make_head(backbone.width, LENGTH, codes=32, cells=4)
     train(data, backbone, head, make_loss(**settings[setting]), rate, seconds)
@@ -107,10 +108,11 @@ def main(root: str, seconds: str = "600") -> None:
             grid = list(itertools.product(range(len(settings)), RATES))
             tried = pool.map(partial(trial, root, float(seconds) / 10, "val", method, seed=0), *zip(*grid, strict=True))
             finals[method] = max(zip(tried, grid, strict=True))[1]
-        runs = {m: pool.map(partial(trial, root, float(seconds), "test", m, *finals[m]), range(3)) for m in METHODS}
+        final = partial(pool.submit, trial, root, float(seconds), "test")
+        runs = [{method: final(method, *finals[method], seed) for method in METHODS} for seed in range(3)]
         for method, (setting, rate) in finals.items():
             chosen = ", ".join(f"{name} {value:g}" for name, value in METHODS[method][2][setting].items())
-            table = 100 * np.array(list(runs[method]))
+            table = 100 * np.array([own[method].result() for own in runs])
             row(method, chosen, rate, *(f"{column.mean():.1f} ± {column.std(ddof=1):.1f}" for column in table.T))
 
 

@@ -1,16 +1,10 @@
 """The share of a training step that is spent in the backbone, in real runs on generated images."""
 
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
-from statistics import median
 from typing import Any
 
 from lightning import Callback
-
-from benchmarks.timing import heading, ms, row
 
 WARM_UP, SECONDS = 5, 2
 
@@ -45,7 +39,7 @@ class Stopwatch(Callback):
     def on_train_batch_start(self, *_: Any) -> None:
         self.starts.append(time.perf_counter())
         self.inside.append(0.0)
-        steps, seconds = len(self.starts) - 1 - WARM_UP, self.starts[-1] - self.starts[:WARM_UP + 1][-1]
+        steps, seconds = len(self.starts) - 1 - WARM_UP, self.starts[-1] - self.starts[: WARM_UP + 1][-1]
         if seconds > SECONDS and steps >= 3:
             print(seconds / steps, sum(self.inside[WARM_UP:]) / steps, flush=True)
             sys.exit()

@@ -9,7 +9,7 @@ backbone:
   strides: [2, 2, 1, 7]
   grid: [1, "${data.digits}"]
 data:
-  batch_size: 50
-  batches_per_epoch: 1500
+  sequences: 400
+  batches_per_epoch: 1000
 optimizer:
   lr: 0.004

@@ -4,7 +4,6 @@ import copy
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 from lightning import Callback, Trainer
@@ -12,12 +11,12 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 
 from deepperm.app import checkpoint, instances
+from deepperm.app.instances import Config
 from deepperm.app.interruptions import ignore_stops
 from deepperm.app.placement import Placement, device_count
 from deepperm.data import Data
 from deepperm.tasks import Task
 
-Config = dict[str, Any]
 STARTS = ("imagenet", "random")
 # Lightning's advice that doesn't apply: our loaders, frozen backbones and ranks are this way on purpose.
 ADVICE = (
@@ -37,25 +36,28 @@ def complete(config: Config) -> Config:
     for key in "root", "labels":
         if config["data"].get(key) is not None:
             config["data"][key] = str(Path(str(config["data"][key])).expanduser().resolve())
-    model, start = config["model"], config["pretrained"]
-    if start is None:
-        return config
-    backbone = model["backbone"]
+    if config["pretrained"] is not None:
+        model = config["model"]
+        model["backbone"] = _starting_backbone(model["backbone"], config["pretrained"], config["trust"])
+        if "control" in model:
+            model["control"] = instances.offline(model["backbone"])
+    return config
+
+
+def _starting_backbone(backbone: Config, start: str, trust: bool) -> Config:
+    """A backbone with a `default` takes its architecture from the checkpoint, if `start` is one."""
     if "default" in backbone:
         source = (
-            backbone.pop("default")
-            if start in STARTS
-            else checkpoint.read(start, config["trust"])["config"]["model"]["backbone"]
+            backbone["default"] if start in STARTS else checkpoint.read(start, trust)["config"]["model"]["backbone"]
         )
         # AlexNet pretrains with stride 2 and transfers with its usual 4.
         backbone = {key: value for key, value in source.items() if key != "stride"} | backbone
-        backbone.pop("default", None)
-    if start == "imagenet" and "pretrained" not in backbone:
+        del backbone["default"]
+    if start != "imagenet":
+        return instances.offline(backbone)
+    if "pretrained" not in backbone:
         raise ValueError(f"pretrained=imagenet: {backbone['_target_']} has no ImageNet weights")
-    model["backbone"] = backbone | {"pretrained": True} if start == "imagenet" else instances.offline(backbone)
-    if "control" in model:
-        model["control"] = instances.offline(backbone)
-    return config
+    return backbone | {"pretrained": True}
 
 
 def data(config: Config, placement: Placement) -> Data:

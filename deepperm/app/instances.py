@@ -13,6 +13,9 @@ from hydra.utils import get_object
 
 from deepperm.app.errors import one_line
 
+Config = dict[str, Any]
+"""Resolved settings, or a section of them."""
+
 NUMBERS: dict[Any, tuple[type, ...]] = {
     bool: (bool,),
     int: (int,),
@@ -43,7 +46,7 @@ def make(section: Any, key: str, **extra: Any) -> Any:
         ) from error
 
 
-def task(model: dict[str, Any], facts: dict[str, Any]) -> Any:
+def task(model: Config, facts: dict[str, Any]) -> Any:
     return make(model, "model", **facts)
 
 

@@ -14,9 +14,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from deepperm.app import errors, processes, sweep
+from deepperm.app.instances import Config
 from deepperm.app.placement import Placement, device_count
-
-Config = dict[str, Any]
 
 
 def plain(config: DictConfig) -> Any:

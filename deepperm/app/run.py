@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 from lightning import Callback, Trainer
@@ -16,6 +15,7 @@ from lightning.pytorch.callbacks import RichProgressBar
 from deepperm.app import build, checkpoint, instances, tables
 from deepperm.app.folder import claim, write_config
 from deepperm.app.history import History
+from deepperm.app.instances import Config
 from deepperm.app.interruptions import Resumable, Stop, leave
 from deepperm.app.placement import Placement
 from deepperm.app.processes import handling_stops
@@ -23,8 +23,6 @@ from deepperm.app.tracking import Tracker
 from deepperm.atomic import atomically
 from deepperm.data import Data
 from deepperm.tasks import Task
-
-Config = dict[str, Any]
 
 
 def fit(config: Config, folder: Path, group: str | None) -> float:

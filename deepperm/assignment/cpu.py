@@ -8,9 +8,9 @@ from torch import Tensor
 
 from deepperm.assignment import cpu_converge, cpu_iterate
 from deepperm.assignment.fused import Fused
-from deepperm.assignment.threads import run_batch
 from deepperm.assignment.problem import Masses, balance
 from deepperm.assignment.strips import WIDTH
+from deepperm.assignment.threads import run_batch
 
 _TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 
@@ -28,7 +28,9 @@ def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations
     """Run a fixed count of iterations on (..., n, m), or on its balanced problem. None if not even float64 will do."""
     balanced, masses = (scores, None) if balances_itself(scores, sizes) else balance(scores, sizes)
     try:
-        return Fused.apply(balanced, _iterate, (masses, float(temperature), iterations, log, _history(balanced, iterations)))
+        return Fused.apply(
+            balanced, _iterate, (masses, float(temperature), iterations, log, _history(balanced, iterations))
+        )
     except _OutOfRangeError:
         result = iterate(scores.double(), sizes, temperature, iterations, log) if scores.itemsize == 4 else None
         return None if result is None else result.float()
@@ -47,7 +49,13 @@ def converge(
 def _iterate(scores: Tensor, grad: Tensor | None, masses: Masses | None, *settings: Any) -> Tensor:
     source = _array(scores)
     given, out = source[:0] if grad is None else _array(grad), np.empty(scores.shape, source.dtype)
-    arguments = source, *_mass_arrays(masses, source), *settings, given, out if out.ndim == 3 else out.reshape(source.shape)
+    arguments = (
+        source,
+        *_mass_arrays(masses, source),
+        *settings,
+        given,
+        out if out.ndim == 3 else out.reshape(source.shape),
+    )
     work = (settings[1] + 8) * (2 * source.size + 3 * given.size)
     if not run_batch(cpu_iterate.iterate, len(source), work, *arguments):
         raise _OutOfRangeError

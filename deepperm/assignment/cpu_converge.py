@@ -6,7 +6,17 @@ from typing import Any
 from numpy import ndarray
 
 from deepperm.assignment.blocks import Block, row_value, set_row_value, sweep_with, vectors
-from deepperm.assignment.gibbs import Gibbs, begin, bound, exponentiate, finish, lay_out, new_gibbs, set_masses, with_lanes
+from deepperm.assignment.gibbs import (
+    Gibbs,
+    begin,
+    bound,
+    exponentiate,
+    finish,
+    lay_out,
+    new_gibbs,
+    set_masses,
+    with_lanes,
+)
 from deepperm.assignment.jit import helper, kernel
 from deepperm.assignment.strips import WIDTH, everywhere, load, maximum, repeat, store, where
 
@@ -97,7 +107,10 @@ def _advance(gibbs: Gibbs, u: ndarray, v: ndarray, sums: ndarray, tolerance: flo
         overshoot = min(max(step - 4, 0) / (step + 12), 0.98) if step > first else 0.0
         worst, tally = _sweep(gibbs.block, v, sums, step + 1, (gibbs.rows, u, overshoot)), repeat(0.0, v)
         for k in range(0, len(v), WIDTH):
-            worst, tally = _worse(worst, _error(load(gibbs.columns, k), load(sums, k), load(v, k))), tally + load(sums, k)
+            worst, tally = (
+                _worse(worst, _error(load(gibbs.columns, k), load(sums, k), load(v, k))),
+                tally + load(sums, k),
+            )
         if everywhere(worst < tolerance**2) and everywhere(tally < math.inf):
             return DONE, step
         for k in range(0, len(v), WIDTH):

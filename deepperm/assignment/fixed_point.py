@@ -2,12 +2,12 @@
 
 import math
 import warnings
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from deepperm.assignment import cpu, plain
+from deepperm.assignment.implicit import Implicit
 from deepperm.assignment.problem import Masses, balance, check_balanced
 
 SHARP = 2000.0  # the span of logits above which annealing pays
@@ -19,7 +19,9 @@ class ConvergenceWarning(RuntimeWarning):
     """Sinkhorn ran out of iterations before its sums were within tolerance."""
 
 
-def converge(scores: Tensor, sizes: Tensor | None, temperature: float, tolerance: float, limit: int, log: bool) -> Tensor:
+def converge(
+    scores: Tensor, sizes: Tensor | None, temperature: float, tolerance: float, limit: int, log: bool
+) -> Tensor:
     """The plan or its logarithm, shaped like `scores` or like their balanced problem."""
     batch_shape, dtype = scores.shape[:-2], scores.dtype
     if tolerance < 1e-4:
@@ -40,7 +42,7 @@ def converge(scores: Tensor, sizes: Tensor | None, temperature: float, tolerance
         _warn_if_short(plan.exp(), masses, tolerance, limit)
         plan = plan if log else plan.exp()
     if differentiate:
-        plan = _Implicit.apply(scores, plan, temperature, log)
+        plan = Implicit.apply(scores, plan, temperature, log)
     return plan if plan.dtype == dtype else plan.to(dtype)
 
 
@@ -71,39 +73,3 @@ def _warn_if_short(plan: Tensor, masses: Masses, tolerance: float, limit: int) -
             f"(tolerance {tolerance:g}). Raise max_iterations, or check that the allowed pairs hold a matching."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
-
-
-class _Implicit(torch.autograd.Function):
-    """Ties the converged `result` to its `scores`, by the implicit function theorem."""
-
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, result: Tensor, temperature: float, log: bool) -> Tensor:
-        result = result.detach()
-        ctx.save_for_backward(result)
-        ctx.temperature, ctx.log = temperature, log
-        return result
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        place = "cpu" if grad.is_mps else grad.device  # the solve needs float64
-        result, given = (tensor.to(place).double() for tensor in (*ctx.saved_tensors, grad))
-        plan = result.exp() if ctx.log else result
-        weights = given.masked_fill(result.isneginf(), 0) if ctx.log else (given * plan).masked_fill(plan == 0, 0)
-        return (_project(plan, weights) / ctx.temperature).to(grad), None, None, None
-
-
-def _project(plan: Tensor, weights: Tensor) -> Tensor:
-    """weights - plan * (x + y), where the row terms x and column terms y make its lines sum to zero.
-
-    Eliminating y leaves a graph Laplacian over the rows.
-    """
-    if plan.shape[-2] > plan.shape[-1]:
-        return _project(plan.mT, weights.mT).mT
-    shares = plan / plan.sum(-2, keepdim=True).clamp(min=1e-300)
-    links = shares @ plan.mT
-    links.diagonal(dim1=-2, dim2=-1).zero_()
-    laplacian = torch.diag_embed(links.sum(-1) + 1e-10) - links  # the ridge ties down parts that have come loose
-    column_totals = weights.sum(-2, keepdim=True)
-    x = torch.linalg.solve(laplacian, weights.sum(-1, keepdim=True) - shares @ column_totals.mT)
-    return weights - plan * x - shares * (column_totals - x.mT @ plan)

@@ -75,7 +75,9 @@ def fused_kernel(
 
 def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
     """The counterpart of `cpu.iterate`, for float32. It never waits for the host."""
-    scores, masses = (scores, None) if sizes is None and scores.shape[-2] == scores.shape[-1] else balance(scores, sizes)
+    scores, masses = (
+        (scores, None) if sizes is None and scores.shape[-2] == scores.shape[-1] else balance(scores, sizes)
+    )
     return Fused.apply(scores.contiguous(), _launch, (masses, float(temperature), iterations, log))
 
 

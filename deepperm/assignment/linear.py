@@ -57,7 +57,9 @@ def _maximise(start: int, stop: int, scores: np.ndarray, columns: np.ndarray) ->
     """Negate, check and solve a few items at a time, so that only the first of those steps waits for memory."""
     batch, n, m = scores.shape
     alone = stop - start == batch  # then lapx's own threads are free
-    count, threads = (batch, torch.get_num_threads()) if alone and scores.size < 4 * IN_CACHE else (max(IN_CACHE // (n * m), 1), 1)
+    count, threads = (
+        (batch, torch.get_num_threads()) if alone and scores.size < 4 * IN_CACHE else (max(IN_CACHE // (n * m), 1), 1)
+    )
     room = np.empty((count, n, m), scores.dtype)
     for first in range(start, stop, len(room)):
         items = slice(first, min(first + len(room), stop))

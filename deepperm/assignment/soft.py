@@ -109,21 +109,28 @@ def _normalise(
     shape = scores.shape
     if 0 in shape:
         return scores.clone()
-    eager = not torch.compiler.is_compiling()
-    if eager and check and not scores.is_cpu:
+    if check and not scores.is_cpu and not torch.compiler.is_compiling():
         check_balanced(*balance(scores, sizes), shape[:-2])
     if iterations is None:
         result = converge(scores, sizes, temperature, tolerance, limit, log)
     else:
-        result = _try_fused(scores, sizes, temperature, iterations, log) if eager and iterations else None
-        if result is None:
-            balanced, masses = balance(scores, sizes)
-            if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
-                check_balanced(balanced, masses, shape[:-2])
-            logits = plain.to_logits(balanced, temperature)
-            result = plain.iterate(logits, masses, iterations) if iterations else balanced / temperature
-            result = result if log else result.exp()
+        result = _iterate(scores, sizes, temperature, iterations, log)
     return result if result.shape == shape else result[:, : shape[-2], : shape[-1]].reshape(shape)
+
+
+def _iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
+    eager = not torch.compiler.is_compiling()
+    if eager and iterations and (fused := _try_fused(scores, sizes, temperature, iterations, log)) is not None:
+        return fused
+    balanced, masses = balance(scores, sizes)
+    if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
+        check_balanced(balanced, masses, scores.shape[:-2])
+    result = (
+        plain.iterate(plain.to_logits(balanced, temperature), masses, iterations)
+        if iterations
+        else balanced / temperature
+    )
+    return result if log else result.exp()
 
 
 def _try_fused(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor | None:

@@ -72,7 +72,10 @@ def _first(builder: Any, count: Any) -> Any:
 
 
 def _spaced(builder: Any, data: Any, index: Any, step: Any, count: Any) -> list[Any]:
-    offsets = [builder.select(builder.icmp_signed(">", count, count.type(k)), count.type(k), count.type(0)) for k in range(WIDTH)]
+    offsets = [
+        builder.select(builder.icmp_signed(">", count, count.type(k)), count.type(k), count.type(0))
+        for k in range(WIDTH)
+    ]
     return [builder.gep(builder.gep(data, [index]), [builder.mul(offset, step)]) for offset in offsets]
 
 
@@ -193,7 +196,9 @@ def greatest(typing: Any, strip: Any) -> Any:
 def _define(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
     type_callable(operation)(lambda _: lambda a, b: (result or a) if isinstance(a, Strip) else None)
     for right in Strip, types.Float:
-        lower_builtin(operation, Strip, right)(lambda *call: _instruction(call[2].return_type, call[2].args, emit)[1](*call))
+        lower_builtin(operation, Strip, right)(
+            lambda *call: _instruction(call[2].return_type, call[2].args, emit)[1](*call)
+        )
 
 
 _define(operator.add, _add)

@@ -32,7 +32,8 @@ class ClassData(Data):
         self.facts = {"classes": classes}
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> dict[str, Any]:
-        return {"index": torch.from_numpy(indices), "targets": split.targets[indices]}
+        batch = {"index": torch.from_numpy(indices), "targets": split.targets[indices]}
+        return batch if split.features is None else batch | {"features": split.features[indices]}
 
 
 class ClassFolders(ClassData):

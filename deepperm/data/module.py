@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
@@ -25,6 +25,8 @@ class Split:
     images: Any
     """`Images`, which are `ImageFiles` unless they are generated."""
     targets: Any = None
+    features: torch.Tensor | None = field(default=None, kw_only=True)
+    """If the task sets these, batches hold them in place of the images."""
 
 
 class Data(LightningDataModule):
@@ -97,7 +99,10 @@ class Data(LightningDataModule):
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
         """The batch of these items. `random` is given in training only."""
-        batch = {"images": torch.stack([split.images[index] for index in indices.tolist()])}
+        if split.features is None:
+            batch = {"images": torch.stack([split.images[index] for index in indices.tolist()])}
+        else:
+            batch = {"features": split.features[indices]}
         return batch if split.targets is None else batch | {"targets": split.targets[indices]}
 
     def draw(self, step: int, random: np.random.Generator) -> Batch:

@@ -61,8 +61,6 @@ class RankingData(Data):
             raise ValueError("data.sequences and data.evaluation_sequences must be at least 1")
         self.length, self.sequences, self.evaluation_sequences = length or 0, sequences, evaluation_sequences
         self.attribute = attribute
-        self.features: Tensor | None = None
-        """If set, training batches hold these in place of the images."""
 
     def choose(self, names: Sequence[str]) -> list[int]:
         """The numbers of the attributes to learn."""
@@ -97,9 +95,7 @@ class RankingData(Data):
         return torch.from_numpy(split.sequences.draw(self.evaluation_sequences, self.length, np.random.default_rng(0)))
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
-        if random and self.features is not None:
-            return {"features": self.features[indices]}
-        return super().load(Split(split.images), indices, random)
+        return super().load(Split(split.images, features=split.features), indices, random)
 
     def draw(self, step: int, random: np.random.Generator) -> Batch:
         split, count = self.splits["train"], self.batch_size // self.processes

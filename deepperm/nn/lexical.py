@@ -24,7 +24,9 @@ class LexicalHead(Head):
     def __init__(self, width: int, length: int, attributes: int = 1, codes: int = 32, cells: int = 1) -> None:
         super().__init__(width, length, attributes)
         if codes < 2 or cells < 1 or width % cells:
-            raise ValueError(f"codes must be at least 2 and cells must divide {width} features, unlike {codes} and {cells}")
+            raise ValueError(
+                f"codes must be at least 2 and cells must divide {width} features, unlike {codes} and {cells}"
+            )
         self.codes, self.cells = codes, cells
         self.choose = nn.Linear(width // cells, attributes * codes)
 
@@ -56,7 +58,7 @@ class LexicalHead(Head):
 
 
 def _outcomes(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The chances (..., a, b) that each of `first` (..., cells, a, codes) is more than, and the same as, each of `second`."""
+    """The chances (..., a, b) that each of `first` (..., cells, a, codes) exceeds, and equals, each of `second`."""
     with torch.autocast(first.device.type, enabled=False):
         lower = pad(second[..., :-1].cumsum(-1), (1, 0))
         higher, equal = (first @ torch.cat([lower, second], -2).mT).chunk(2, -1)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,16 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from deepperm.data.cache import Cache
 from deepperm.data.files import ImageFiles
 from deepperm.data.images import in_pixels
 from deepperm.data.module import Batch, Split
 from deepperm.figures import curves
 from deepperm.figures.parts import boxed_images, part_crops
 from deepperm.nn import Backbone
-from deepperm.parts import ClassParts, Described, Describer, Discovery, PartModel, Whitening, moments
+from deepperm.parts import Described, Describer, Discovery, PartModel
 from deepperm.parts.encodings import Summary, stack_summaries, summarise
 from deepperm.tasks.described import DescribedImages
+from deepperm.tasks.found import FoundParts
 from deepperm.tasks.labels import assess_classes, confusion
 from deepperm.tasks.streaming import batches, class_table, progress
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, join, spread
@@ -74,34 +74,14 @@ class PartClassifier(Task):
         self._validation, self.trainer.limit_val_batches = self.trainer.limit_val_batches, 0  # no classifier yet
         train = self.data.splits["train"]
         images = self._described(train.images)
-        for index in progress(self.share(len(images)), "Describing images"):
-            images[index]
-        self.trainer.strategy.barrier()
-        total = Cache("moments").get(
-            images.fingerprint,
-            lambda: {"total": moments(x.descriptors for x in map(images.__getitem__, range(len(images))))},
-        )
-        whitening = Whitening.from_moments(total["total"].to(self.device), self.discovery.ridge)
-        found = Cache("parts", images.fingerprint, train.targets.tolist(), self.discovery, self.seed)
-
-        def discover(label: int) -> dict[str, Tensor]:
-            positives, others = (
-                torch.nonzero(marks)[:, 0] for marks in (train.targets[:, label], ~train.targets[:, label])
-            )
-            others = others[torch.randperm(len(others), generator=torch.Generator().manual_seed(self.seed))]
-            negatives = (others if len(others) else positives)[: self.discovery.negatives].tolist()
-            return self.discovery(
-                images.stack(positives.tolist()), images.stack(negatives), whitening, self.seed
-            )._asdict()
-
-        self._parts = lru_cache(4)(lambda label: ClassParts(**found.get(str(label), lambda: discover(label))))
-        for label in progress(self.share(len(self.classes)), "Discovering parts"):
-            self._parts(label)
-        self.trainer.strategy.barrier()
-        self.model.mean.copy_(whitening.mean)
+        self._share_out(len(images), images.__getitem__, "Describing images")
+        self._found = FoundParts(images, train.targets, self.discovery, self.seed)
+        self._share_out(len(self.classes), self._found.of_class, "Discovering parts")
+        self.model.mean.copy_(self._found.whitening.mean)
         for label, models in enumerate(self.model.discovered.split(self.discovery.parts)):
-            models.copy_(self._parts(label).models)
-            self.objectives[self.classes[label]] = self._parts(label).objectives.clone()
+            parts = self._found.of_class(label)
+            models.copy_(parts.models)
+            self.objectives[self.classes[label]] = parts.objectives.clone()
 
     def loss(self, batch: Batch) -> Tensor:
         targets = batch["targets"].float()
@@ -115,32 +95,18 @@ class PartClassifier(Task):
         self.trainer.limit_val_batches = self._validation
         self.to(self.trainer.strategy.root_device)
         splits = [self.data.splits[name] for name in ("train", "val") if name in self.data.splits]
-        sets = [self._described(split.images) for split in splits]
-        places = [(images, index) for images in sets for index in range(len(images))]
-        labels, size, shared = splits[0].targets, self.discovery.parts, self.model.models()
-        turns = labels.cumsum(0) - 1  # an image's number within each of its classes
+        places = [(self._described(split.images), index) for split in splits for index in range(len(split.images))]
+        training, shared = len(splits[0].images), self.model.models()
 
         def image(number: int) -> Described:
-            return places[number][0][places[number][1]]
+            images, index = places[number]
+            return images[index]
 
         def models(number: int, parts: slice = slice(None)) -> Tensor:
-            own = shared.clone() if self.leave_out and number < len(labels) else shared
-            for label in labels[number].nonzero()[:, 0].tolist() if own is not shared else ():
-                found = self._parts(label)
-                own[label * size : (label + 1) * size] += (found.held_out[turns[number, label]] - found.models).to(own)
-            return own[parts]
+            return (self._found.without(number, shared) if self.leave_out and number < training else shared)[parts]
 
-        def summary(number: int) -> Summary:
-            described = image(number)
-            return summarise(self.model.respond(described, models(number)), described.boxes)
-
-        own = self.share(len(places))
-        shares = self.gather(
-            [(own, stack_summaries(map(summary, progress(own, "Encoding images")), len(own), len(shared)))]
-        )
-        order = torch.tensor([number for numbers, _ in shares for number in numbers]).argsort()
-        summaries = Summary(*(torch.cat(field)[order] for field in zip(*(share for _, share in shares), strict=True)))
-        self.model.fit_classifier(image, summaries, torch.cat([split.targets for split in splits]), len(labels), models)
+        summaries = self._summarise(len(places), image, models)
+        self.model.fit_classifier(image, summaries, torch.cat([split.targets for split in splits]), training, models)
 
     def observe(self, batch: Batch, split: Split) -> Seen:
         images = self._described(split.images)
@@ -156,9 +122,9 @@ class PartClassifier(Task):
         for start in range(0, len(self.classes), 8):
             rows = [self._top_crops(label, seen, split) for label in range(len(self.classes))[start : start + 8]]
             figures[f"top_parts_{start // 8 + 1}"] = part_crops(files, rows, self.classes[start : start + 8])
-        return figures | (
-            {"objective": curves(self.objectives, "solver step", "objective J")} if self.objectives else {}
-        )
+        if self.objectives:
+            figures["objective"] = curves(self.objectives, "solver step", "objective J")
+        return figures
 
     def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
         files = ImageFiles.at(source, self.describer.size, "long")
@@ -168,16 +134,25 @@ class PartClassifier(Task):
             scores[index] = seen["scores"][0]
             reasons += seen["reasons"]
         table = class_table(files, scores, self.classes)
-        table["parts"] = [
-            json.dumps(
-                [
-                    {"part": self._name(part), "evidence": round(weight, 4), "box": in_pixels(box, files.path(index))}
-                    for part, weight, box in own
-                ]
-            )
-            for index, own in enumerate(reasons)
-        ]
+        table["parts"] = [self._spell(own, files.path(index)) for index, own in enumerate(reasons)]
         return Prediction(table, self._boxed(files, {"scores": scores, "reasons": reasons}))
+
+    def _share_out(self, count: int, work: Callable[[int], object], description: str) -> None:
+        """Fill the cache with this process's turns, and wait for the others."""
+        for number in progress(self.share(count), description):
+            work(number)
+        self.trainer.strategy.barrier()
+
+    def _summarise(self, count: int, image: Callable[[int], Described], models: Callable[[int], Tensor]) -> Summary:
+        def summary(number: int) -> Summary:
+            described = image(number)
+            return summarise(self.model.respond(described, models(number)), described.boxes)
+
+        turns = self.share(count)
+        own = stack_summaries(map(summary, progress(turns, "Encoding images")), len(turns), len(self.model.discovered))
+        numbers, shares = zip(*self.gather([(list(turns), own)]), strict=True)
+        order = torch.tensor([number for some in numbers for number in some]).argsort()
+        return Summary(*(torch.cat(field)[order] for field in zip(*shares, strict=True)))
 
     def _judge(self, image: Described) -> Seen:
         verdict = self.model(image)
@@ -194,13 +169,19 @@ class PartClassifier(Task):
     def _name(self, part: int) -> str:
         return f"{self.classes[part // self.discovery.parts]} {part % self.discovery.parts}"
 
+    def _spell(self, reasons: list[tuple[int, float, list[float]]], path: Path) -> str:
+        return json.dumps(
+            [
+                {"part": self._name(part), "evidence": round(weight, 4), "box": in_pixels(box, path)}
+                for part, weight, box in reasons
+            ]
+        )
+
     def _boxed(self, files: ImageFiles, seen: Seen) -> Iterator[tuple[str, Figure]]:
         shown = spread(len(files), 16)
         boxes = [[(box, self._name(part)) for part, _, box in seen["reasons"][index]] for index in shown]
-        yield (
-            "parts",
-            boxed_images([files[k] for k in shown], [self.classes[seen["scores"][k].argmax()] for k in shown], boxes),
-        )
+        captions = [self.classes[seen["scores"][index].argmax()] for index in shown]
+        yield "parts", boxed_images([files[index] for index in shown], captions, boxes)
 
     def _top_crops(self, label: int, seen: Seen, split: Split) -> list[tuple[int, list[float], str]]:
         """The three strongest finds of each of the parts that best set the class apart."""

@@ -22,7 +22,7 @@ from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
 from deepperm.tasks.orders import chance_metrics, score_metrics
-from deepperm.tasks.streaming import apply, cached_features, file_table
+from deepperm.tasks.streaming import apply, file_table
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, measure, spread
 
 CHUNK = 1024  # sequences that pass through the head at once
@@ -79,12 +79,12 @@ class Ranker(Task):
             raise ValueError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
 
     def setup(self, stage: str) -> None:
-        images = self.data.splits["train"].images
-        if stage == "fit" and self.backbone.frozen and isinstance(images, ImageFiles):
-            self.data.features = cached_features(self.backbone.to(self.trainer.strategy.root_device).eval(), images)
+        for split in self.needed(stage).values():
+            if self.backbone.frozen and isinstance(split.images, ImageFiles):
+                split.features = self.features(self.backbone, split.images)
 
     def loss(self, batch: Batch) -> Tensor:
-        items = self.head.embed(batch["features"]) if "features" in batch else self.embed(batch["images"])
+        items = self._items(batch)
         if "comparisons" in batch:
             first, second, attribute, sign = batch["comparisons"].T
             beliefs = self.head.compare(items[first], items[second])
@@ -93,11 +93,7 @@ class Ranker(Task):
         return self.criterion(self.head(sequences), batch["ranks"])
 
     def observe(self, batch: Batch, split: Split) -> Seen:
-        images = split.images
-        if self.backbone.frozen and isinstance(images, ImageFiles):
-            features = cached_features(self.backbone, images.subset(batch["index"].cpu().numpy()))
-            return {"embeddings": self.head.embed(features.to(self.device))}
-        return {"embeddings": self.embed(batch["images"])}
+        return {"embeddings": self._items(batch)}
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
         scores, targets = self.rank(seen["embeddings"]), torch.from_numpy(split.targets)
@@ -113,7 +109,7 @@ class Ranker(Task):
             if not _ordered(levels).any():
                 continue
             each[name] = {"pair_accuracy": measure(PairAccuracy, values, levels)}
-            if matrices is not None and (usable := levels[sequences].amax(1) > levels[sequences].amin(1)).any():
+            if matrices is not None and (usable := _usable(levels[sequences])).any():
                 chosen, truth = matrices[usable, k], levels[sequences][usable]
                 each[name] |= score_metrics(chosen, self.criterion.soft(chosen), truth)
                 chances.append(chance_metrics(truth))
@@ -125,22 +121,16 @@ class Ranker(Task):
         sequences = self.data.fixed_sequences(split) if isinstance(split, Levels) else None
         if sequences is None:
             return dict(self._sheets(split.images, self.rank(seen["embeddings"]), with_saliency=False))
-        ranked, salient, labels = [], [], []
+        examples, labels = [], []
         for row in range(min(max(len(self.attributes), 6), 12)):
             k = row % len(self.attributes)
-            levels = torch.from_numpy(split.targets[:, k])[sequences]
-            usable = (levels.amax(1) > levels.amin(1)).nonzero()[:, 0]
+            usable = sequences[_usable(torch.from_numpy(split.targets[:, k])[sequences])]
             if len(usable):
-                chosen = usable[row % len(usable)]
-                images = torch.stack([split.images[index] for index in sequences[chosen].tolist()])
-                order = linear_assignment(self._scores(seen["embeddings"], sequences[chosen][None])[0, k]).argsort()
-                truth, heat = levels[chosen][order], self._saliency(images, k)[order]
-                marks = zip(images[order], truth.tolist(), (truth == truth.sort().values).tolist(), strict=True)
-                ranked.append([Panel(image, f"{level:g}", right) for image, level, right in marks])
-                salient.append([Panel(image, heat=own) for image, own in zip(images[order], heat, strict=True)])
+                examples.append(self._example(seen, split, k, usable[row % len(usable)]))
                 labels.append(self.attributes[k])
-        if not ranked:
+        if not examples:
             return {}
+        ranked, salient = zip(*examples, strict=True)
         title = "Predicted order, least to most, with true levels (red: misplaced)"
         return {
             "ranked_sequences": sheet(ranked, title, labels),
@@ -151,6 +141,20 @@ class Ranker(Task):
         files = ImageFiles.at(source, self.size)
         scores = self.rank(apply(self.embed, files, batch_size, self.device))
         return Prediction(self._table(files, scores), self._sheets(files, scores, saliency))
+
+    def _items(self, batch: Batch) -> Tensor:
+        return self.head.embed(batch["features"]) if "features" in batch else self.embed(batch["images"])
+
+    def _example(self, seen: Seen, split: Split, attribute: int, sequence: Tensor) -> tuple[list[Panel], list[Panel]]:
+        """A sequence in its predicted order: with the true levels, and with its saliency."""
+        images = torch.stack([split.images[index] for index in sequence.tolist()])
+        order = linear_assignment(self._scores(seen["embeddings"], sequence[None])[0, attribute]).argsort()
+        levels, heat = split.targets[sequence[order].numpy(), attribute], self._saliency(images, attribute)[order]
+        ranked = zip(images[order], levels, sorted(levels), strict=True)
+        return (
+            [Panel(image, f"{level:g}", bool(level == due)) for image, level, due in ranked],
+            [Panel(image, heat=own) for image, own in zip(images[order], heat, strict=True)],
+        )
 
     def _scores(self, embeddings: Tensor, sequences: Tensor) -> Tensor:
         return torch.cat([self.head(embeddings[chunk].to(self.device)).cpu() for chunk in sequences.split(CHUNK)])
@@ -182,6 +186,11 @@ class Ranker(Task):
             for kind, own in kinds.items():
                 title = f"{name}, least to most ({len(shown)} of {len(images)} images)"
                 yield f"{kind}_{name.replace('/', '_')}", sheet(in_rows(own, 8), title)
+
+
+def _usable(levels: Tensor) -> Tensor:
+    """Mark the sequences that are wholly labelled, and not all tied."""
+    return levels.amax(1) > levels.amin(1)
 
 
 def _ordered(levels: Tensor) -> Tensor:

@@ -12,8 +12,10 @@ from lightning import LightningModule
 from matplotlib.figure import Figure
 from torch import Tensor, distributed
 
+from deepperm.data.files import ImageFiles
 from deepperm.data.module import Batch, Data, Split
 from deepperm.nn import Backbone
+from deepperm.tasks.streaming import cached_features
 
 Seen = dict[str, Any]
 """What a model made of some images: for each key, a tensor or a list with one entry an image."""
@@ -143,6 +145,20 @@ class Task(LightningModule):
     def share(self, count: int) -> range:
         """This process's turns among `count` items."""
         return range(self.global_rank, count, self.trainer.world_size)
+
+    def features(self, backbone: Backbone, files: ImageFiles) -> Tensor:
+        """The cached vectors of a backbone that isn't trained. All processes must call this, and share the work."""
+        backbone.to(self.trainer.strategy.root_device).eval()
+        if self.trainer.world_size > 1:
+            if own := list(self.share(len(files))):
+                cached_features(backbone, files.subset(own))
+            self.trainer.strategy.barrier()
+        return cached_features(backbone, files)
+
+    def needed(self, stage: str) -> dict[str, Split]:
+        """The splits that a stage of Lightning's works on."""
+        names = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}[stage]
+        return {name: split for name, split in self.data.splits.items() if name in names}
 
     def _observe(self, batch: Batch, name: str) -> None:
         if batch:

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -27,6 +28,17 @@ def test_matches_scipy(seed, n, m, levels, dtype):
         assert matrix.sum() == min(n, m)
         assert matrix.sum(0).max() == 1
         assert (matrix * item).sum() == item[linear_sum_assignment(item, maximize=True)].sum()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_batch_is_cut_up_and_shared_out(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    scores = torch.randn(101, 70, 90)
+    assert linear_assignment(scores).tolist() == [linear_sum_assignment(x, maximize=True)[1].tolist() for x in scores]
+    scores[100, 69, 89] = math.nan
+    with pytest.raises(ValueError, match="item 100 holds NaN"):
+        linear_assignment(scores)
 
 
 def test_a_row_left_over():

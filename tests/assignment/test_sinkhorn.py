@@ -119,6 +119,19 @@ def test_gradient_matches_finite_differences(path, shape, iterations):
     assert torch.autograd.gradcheck(lambda s: log_sinkhorn(s, 0.7, iterations, tolerance=1e-13), scores)
 
 
+@pytest.mark.parametrize("shape", [(50, 50), (40, 70), (70, 40)])
+@pytest.mark.parametrize("temperature", [2, 0.5, 0.2])
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize(("tolerance", "slack"), [(1e-4, 1e-2), (1e-11, 1e-4)])
+def test_the_fixed_points_gradient_is_that_of_many_steps(shape, temperature, log, tolerance, slack):
+    scores, weights = torch.randn(2, 3, *shape)
+    weights[2] = 0
+    function = log_sinkhorn if log else sinkhorn
+    ours = with_gradient(lambda s: function(s, temperature, tolerance=tolerance), scores, weights)[1]
+    expected = with_gradient(lambda s: function(s, temperature, 3000), scores.double(), weights)[1]
+    assert_close(ours, expected, atol=slack * expected.abs().max(), rtol=0)
+
+
 @pytest.mark.parametrize("iterations", MODES)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
 def test_two_by_two_in_every_precision(path, iterations, dtype):

@@ -41,7 +41,7 @@ def test_digits_are_disjoint_and_only_their_order_is_served():
     assert sum(map(len, used)) == len(set.union(*used))
     batch = digits.training_batch(0)
     assert set(batch) == {"images", "sequences", "ranks"}
-    assert batch["images"].shape == (12, 3, 8, 24)
+    assert batch["images"].shape == (12, 1, 8, 24)
     assert batch["ranks"].max() == 3
 
 

@@ -39,7 +39,9 @@ def test_a_frozen_backbone_never_changes():
     assert backbone.fingerprint() == before != SmallCNN(frozen=True).fingerprint()
 
 
-@pytest.mark.parametrize("make", [PositionHead, partial(PositionHead, layers=2), ScoreHead, partial(LexicalHead, cells=2)])
+@pytest.mark.parametrize(
+    "make", [PositionHead, partial(PositionHead, layers=2), ScoreHead, partial(LexicalHead, cells=2)]
+)
 def test_heads_are_equivariant(make):
     head, cycle = make(6, 4, 3), [1, 2, 3, 0]
     for parameter in head.parameters():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
@@ -12,7 +13,7 @@ from deepperm.data.module import Batch, Split
 from deepperm.nn import Backbone
 from deepperm.nn.probe import fit_probe
 from deepperm.tasks.labels import assess_classes, draw_classes, label_sheet
-from deepperm.tasks.streaming import apply, cached_features, class_table
+from deepperm.tasks.streaming import apply, class_table
 from deepperm.tasks.task import Assessment, Prediction, Seen, Task
 
 
@@ -34,22 +35,23 @@ class Probe(Task):
         if data.splits["train"].targets.sum(1).ne(1).any():
             raise ValueError("the probe needs data with exactly one class an image")
 
+    def setup(self, stage: str) -> None:
+        for split in self.needed(stage).values():
+            files = split.images.resized(self.size)
+            split.features = torch.stack([self.features(net, files) for net in (self.backbone, self.control)], 1)
+
     def on_fit_start(self) -> None:
-        self.eval()
-        for backbone, linear in (self.backbone, self.linear), (self.control, self.control_linear):
+        for k, linear in enumerate((self.linear, self.control_linear)):
             sets = {
-                name: (self._features(backbone, split), split.targets.long().argmax(1))
-                for name, split in self.data.splits.items()
-                if name != "test"
+                name: (split.features[:, k], split.targets.long().argmax(1))
+                for name, split in self.needed("fit").items()
+                if split.features is not None
             }
             linear.load_state_dict(fit_probe(*sets["train"], sets.get("val")).state_dict())
 
     def observe(self, batch: Batch, split: Split) -> Seen:
-        files = split.images.resized(self.size).subset(batch["index"].cpu().numpy())
-        pairs = {"scores": (self.backbone, self.linear), "baseline": (self.control, self.control_linear)}
-        return {
-            key: linear(cached_features(net, files).to(self.device)).softmax(1) for key, (net, linear) in pairs.items()
-        }
+        own, control = batch["features"].unbind(1)
+        return {"scores": self.linear(own).softmax(1), "baseline": self.control_linear(control).softmax(1)}
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
         return assess_classes(seen, split, self.classes)
@@ -61,10 +63,3 @@ class Probe(Task):
         files = ImageFiles.at(source, self.size)
         table = class_table(files, apply(self, files, batch_size, self.device), self.classes)
         return Prediction(table, label_sheet(files, table["class"].tolist()))
-
-    def _features(self, backbone: Backbone, split: Split) -> Tensor:
-        files = split.images.resized(self.size)
-        if own := list(self.share(len(files))):
-            cached_features(backbone, files.subset(own))
-        self.trainer.strategy.barrier()
-        return cached_features(backbone, files)
