@@ -1,7 +1,6 @@
 """Prediction on many photos, and the start of training on a very large folder. Linux only."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,9 +10,8 @@ import torch
 
 import deepperm
 from benchmarks.puzzles import write_photos
-from benchmarks.timing import best_seconds, heading, in_new_process, row
+from benchmarks.timing import TRAIN, best_seconds, heading, in_new_process, row
 
-TRAIN = [sys.executable, "-c", "from deepperm.app.cli import train; train()"]
 PREDICT = """
 import sys, time
 from benchmarks.timing import memory_mb

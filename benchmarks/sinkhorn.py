@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import ot
 import pygmtools
@@ -11,7 +12,22 @@ from torch import Tensor
 from benchmarks.timing import best_seconds, heading, in_new_process, ms, row
 from deepperm import sinkhorn, sinkhorn_residual
 
-SHAPES = [(1, 4), (1, 16), (32, 8), (256, 9), (4096, 9), (7, 13), (256, 32), (3, 67), (64, 128), (1, 333), (4, 1024)]
+SHAPES = [
+    (1, 4),
+    (1, 16),
+    (32, 8),
+    (256, 9),
+    (4096, 9),
+    (7, 13),
+    (256, 16),
+    (99, 25),
+    (256, 32),
+    (3, 67),
+    (64, 128),
+    (1, 333),
+    (1, 1024),
+    (4, 1024),
+]
 SHARP_SHAPES = [(1, 4), (32, 8), (4096, 9), (256, 32), (16, 128), (1, 1024)]
 Method = Callable[[Tensor, float, int], Tensor]
 
@@ -80,19 +96,21 @@ def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
 
 
 def to_tolerance() -> None:
-    title = "To a residual of 1e-3: milliseconds. POT gets the fewest iterations that do it, in its faster finite form"
-    heading(title, "shape", "temperature", "deepperm", "POT", "POT's iterations", "ratio")
+    title = "To a residual of 1e-3, beside the faster finite form of POT: milliseconds"
+    heading(
+        title, "shape", "temperature", "deepperm", "POT", "ratio", "POT, told when to stop", "ratio", "its iterations"
+    )
     for shape in (256, 9, 9), (8, 128, 128), (4, 100, 1000):
         for temperature in 1, 0.1, 0.01:
             scores = torch.randn(shape)
             assert sinkhorn_residual(sinkhorn(scores, temperature)).max() <= 1e-3
-            form = "scaling" if pot("scaling", scores, temperature, 50).isfinite().all() else "log"
             steps = _steps_needed(scores / temperature)
-            peer = partial(pot, form, scores, temperature, steps)
-            if form == "scaling" and not peer().isfinite().all():
-                peer = partial(pot, "log", scores, temperature, steps)
-            own, other = best_seconds(partial(sinkhorn, scores, temperature)), best_seconds(peer)
-            row("×".join(map(str, shape)), temperature, ms(own), ms(other), steps, f"{other / own:.1f}×")
+            form = "scaling" if pot("scaling", scores, temperature, steps + 10).isfinite().all() else "log"
+            peer = partial(pot, form, scores, temperature)
+            own, told = best_seconds(partial(sinkhorn, scores, temperature)), best_seconds(partial(peer, steps))
+            alone = best_seconds(partial(peer, 10 * steps + 100, 1e-3))
+            cells = ms(own), ms(alone), f"{alone / own:.1f}×", ms(told), f"{told / own:.1f}×", steps
+            row("×".join(map(str, shape)), temperature, *cells)
 
 
 def _steps_needed(logits: Tensor) -> int:
@@ -106,6 +124,23 @@ def _steps_needed(logits: Tensor) -> int:
             (middle, high) if sinkhorn_residual(sinkhorn(logits.double(), 1, middle)).max() > 1e-3 else (low, middle)
         )
     return high
+
+
+def overhead() -> None:
+    heading("What autograd itself costs, forward and backward on 1 × 4", "operation", "milliseconds")
+    scores = torch.randn(1, 4, 4, requires_grad=True)
+    for name, method in ("`scores.neg()`", lambda x, *_: x.neg()), ("an empty `autograd.Function`", Empty.apply):
+        row(name, ms(best_seconds(partial(both_ways, method, scores, scores.detach(), 1))))
+
+
+class Empty(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, *_: Any) -> Tensor:
+        return torch.empty_like(scores)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return torch.empty_like(grad), None, None
 
 
 def memory() -> None:
@@ -127,5 +162,6 @@ def main() -> None:
     torch.manual_seed(0)
     fixed_count(SHAPES, 1.0)
     fixed_count(SHARP_SHAPES, 0.01)
+    overhead()
     to_tolerance()
     memory()

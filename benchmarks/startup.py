@@ -1,9 +1,8 @@
 """How long users wait before anything happens."""
 
 import subprocess
-import sys
 
-from benchmarks.timing import best_seconds, heading, in_new_process, row
+from benchmarks.timing import TRAIN, best_seconds, heading, in_new_process, row
 
 FIRST_CALL = """
 import time, torch
@@ -16,7 +15,7 @@ print(time.perf_counter() - start)
 
 def main() -> None:
     heading("Start-up", "what", "seconds")
-    command = [sys.executable, "-c", "from deepperm.app.cli import train; train()", "--help"]
+    command = [*TRAIN, "--help"]
     row(
         "`deepperm-train --help`",
         f"{best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1):.2f}",

@@ -1,48 +1,81 @@
-"""The share of a training step that is spent in the backbone, in real runs on generated images."""
+"""The share of a training step that is spent in the backbone, in real runs.
 
+python -m benchmarks.steps [VOC_ROOT]
+"""
+
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lightning import Callback
+from torch import Tensor
+
+from benchmarks.puzzles import write_photos
+from benchmarks.timing import TRAIN, heading, ms, row
 
 WARM_UP, SECONDS = 5, 2
 
 
 class Stopwatch(Callback):
-    """Times whole steps, loading included, and the backbone's forward and backward passes within them."""
-
-    def __init__(self) -> None:
-        self.starts: list[float] = []
-        self.inside: list[float] = []
-        self.since = 0.0
+    """Prints the time of a whole step, loading included, and of the backbone's two passes. Then ends the run."""
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self.steps: list[dict[str, float]] = []
         backbone = pl_module.backbone
-        extract = backbone.forward if pl_module.objective != "val/miou" else backbone.feature_map
-
-        def timed(*arguments: Any) -> Any:
-            self.enter()
-            result = extract(*arguments)
-            self.leave()
-            result.register_hook(self.enter)
-            return result
-
-        setattr(backbone, extract.__name__, timed)
-
-    def enter(self, *_: Any) -> None:
-        self.since = time.perf_counter()
-
-    def leave(self) -> None:
-        self.inside[-1] += time.perf_counter() - self.since
+        backbone.normalise = partial(self._before, backbone.normalise)
+        backbone.extract, backbone.forward = (partial(self._after, own) for own in (backbone.extract, backbone.forward))
 
     def on_train_batch_start(self, *_: Any) -> None:
-        self.starts.append(time.perf_counter())
-        self.inside.append(0.0)
-        steps, seconds = len(self.starts) - 1 - WARM_UP, self.starts[-1] - self.starts[: WARM_UP + 1][-1]
-        if seconds > SECONDS and steps >= 3:
-            print(seconds / steps, sum(self.inside[WARM_UP:]) / steps, flush=True)
+        now, timed = time.perf_counter(), self.steps[WARM_UP:]
+        if len(timed) >= 3 and now - timed[0]["start"] > SECONDS:
+            inside = [step["output"] - step["input"] + step["end"] - step["gradient"] for step in timed]
+            print((now - timed[0]["start"]) / len(timed), np.mean(inside), flush=True)
             sys.exit()
+        self.steps.append({"start": now})
 
     def on_after_backward(self, *_: Any) -> None:
-        self.leave()
+        self._note("end")
+
+    def _note(self, event: str, *_: Any) -> None:
+        self.steps[-1].setdefault(event, time.perf_counter())
+
+    def _before(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        self._note("input")
+        return function(images)
+
+    def _after(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        result = function(images)
+        self.steps[-1]["output"] = time.perf_counter()
+        result.register_hook(partial(self._note, "gradient"))
+        return result
+
+
+def main(voc: str | None = None) -> None:
+    heading("A training step, in milliseconds", "experiment", "whole step", "in the backbone", "share")
+    with tempfile.TemporaryDirectory() as top:
+        (photos := Path(top, "photos")).mkdir()
+        write_photos(photos, (256, 256), 400)
+        Path(top, "labels.csv").write_text("file,level\n" + "".join(f"{k}.jpg,{k % 8}\n" for k in range(400)))
+        runs = {
+            "rank_table": [f"data.root={photos}", f"data.labels={top}/labels.csv"],
+            "rank_digits": [],
+            "jigsaw_imagenet": [f"data.root={photos}", "data.batch_size=32", "data.workers=0"],
+            "jigsaw_folder": [f"data.root={photos}"],
+        }
+        for task in ("classification", "segmentation", "detection") if voc else ():
+            runs[f"transfer_{task}"] = [f"data.root={voc}"]
+        for name, settings in runs.items():
+            settings += [f"experiment={name}", f"output={top}/{name}", "data.batches_per_epoch=10000"]
+            command = [*TRAIN, *settings, "+callbacks.stopwatch._target_=benchmarks.steps.Stopwatch"]
+            whole, inside = map(float, subprocess.check_output(command, text=True).split()[-2:])
+            row(f"`{name}`", ms(whole), ms(inside), f"{inside / whole:.0%}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

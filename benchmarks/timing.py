@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+TRAIN = [sys.executable, "-c", "from deepperm.app.cli import train; train()"]
+
 
 def best_seconds(call: Callable[[], object], budget: float = 0.25) -> float:
     """The fastest call in about `budget` seconds. Slow calls are their own warm-up."""

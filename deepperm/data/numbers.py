@@ -30,7 +30,7 @@ class Numbers:
         return torch.cat([self.grey(index)] * 3, -3)
 
     def grey(self, index: Any) -> Tensor:
-        """With one channel, which is less to augment. A backbone's normalisation spreads it to three."""
+        """With one channel, which is less to augment."""
         return self.digits[self.chosen[index]].transpose(-3, -2).flatten(-2).unsqueeze(-3)
 
     def name(self, index: int) -> str:
@@ -68,6 +68,10 @@ class NumberData(RankingData):
     def draw(self, step: int, random: np.random.Generator) -> Batch:
         fresh = self.write("train", self.batch_size // self.processes, random)
         return {"images": fresh.images.grey(slice(None))} | self.order(fresh.targets, fresh.class_numbers, random)
+
+    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        batch = super().on_after_batch_transfer(batch, dataloader_idx)
+        return batch and batch | {"images": batch["images"].expand(-1, 3, -1, -1)}
 
 
 class Digits(NumberData):

@@ -16,7 +16,7 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Backbone(nn.Module):
     """What every job asks of a network. To add your own, subclass this and pass it your `network`.
 
-    Images are (batch, 3 or 1, height, width), as uint8 or as floats in [0, 1].
+    Images are (batch, 3, height, width), as uint8 or as floats in [0, 1].
 
     Args:
         network: maps normalised images to a feature map, unless `extract` is overridden.
