@@ -23,6 +23,6 @@ discovery:
 classifier:
   _target_: deepperm.parts.PartModel
   _partial_: true
-  encoding: wcop+whole
+  encoding: ncop+whole
   components: 512
-  costs: [3.0, 1.0, 10.0]
+  costs: [10.0, 3.0]

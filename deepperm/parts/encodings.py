@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from deepperm.assignment.products import inner_products
 
-ENCODINGS = ("bop", "sbop", "cop", "pcop", "wcop", "whole")
+ENCODINGS = ("bop", "sbop", "cop", "pcop", "wcop", "ncop", "whole")
+WEIGHTED = ("wcop", "ncop")
 BLOCK = 2**28  # entries of the training codes that are held at once
 
 
@@ -48,6 +49,7 @@ class Code(nn.Module):
     | bop, sbop | its maximum and mean response; also its maximum in each quarter of the image |
     | cop, pcop | the descriptor of its best region; the same after PCA to `components` |
     | wcop | the sum of the centred descriptors, weighted by its responses where they are positive |
+    | ncop | as wcop; each class's blocks are then brought to unit length together, so that all classes count alike |
     | whole | the full image's descriptor, as the only block |
     """
 
@@ -58,6 +60,7 @@ class Code(nn.Module):
     def __init__(self, kind: str, classes: int, parts: int, depth: int, components: int) -> None:
         super().__init__()
         self.kind, self.components = kind, components
+        self.group = parts // classes if kind == "ncop" else 1  # parts that are read together
         parts = 1 if kind == "whole" else parts
         width = {"bop": 2, "sbop": 6}.get(kind, depth)
         self.register_buffer("mean", torch.zeros(parts, width))
@@ -66,7 +69,7 @@ class Code(nn.Module):
 
     def forward(self, blocks: Tensor) -> Tensor:
         """What each part adds to each class's score (classes, parts), for one image's `blocks` (parts, width)."""
-        code = (blocks - self.mean) * self.scale
+        code = self._balance((blocks - self.mean) * self.scale)
         return torch.einsum("cpw,pw->cp", self.weight, code) / code.norm().clamp(min=1e-12)
 
     def fit(
@@ -98,7 +101,7 @@ class Code(nn.Module):
         return project(gram), take
 
     def _pieces(self, read: Callable[[slice], Tensor], count: int, training: int) -> Iterator[tuple[slice, Tensor]]:
-        step = max(BLOCK // (count * self.mean.shape[1]), 1)
+        step = max(BLOCK // (count * self.mean.shape[1] * self.group), 1) * self.group
         for start in range(0, len(self.mean), step):
             parts = slice(start, start + step)
             blocks = read(parts)
@@ -108,5 +111,11 @@ class Code(nn.Module):
             if "bop" in self.kind:
                 self.scale[parts] = 1 / blocks[:training].std(0, correction=0).clamp(min=1e-6)
                 blocks *= self.scale[parts]
-            yield parts, blocks.flatten(1)
+            yield parts, self._balance(blocks).flatten(1)
             del blocks
+
+    def _balance(self, blocks: Tensor) -> Tensor:
+        if self.kind == "ncop":
+            classes = blocks.view(-1, self.group * blocks.shape[-1])
+            classes /= classes.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        return blocks

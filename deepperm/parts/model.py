@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from deepperm.assignment import sinkhorn
 from deepperm.assignment.products import inner_products
 from deepperm.parts.descriptors import Described
-from deepperm.parts.encodings import ENCODINGS, Code, Summary, summarise
+from deepperm.parts.encodings import ENCODINGS, WEIGHTED, Code, Summary, summarise
 from deepperm.parts.svm import fit_svm
 
 MAX_IMAGES = 50_000  # their Gram matrix takes 10 GB
@@ -31,7 +31,7 @@ class PartModel(nn.Module):
     """`parts` LDA models for each class, over descriptors of `depth` numbers. Part k belongs to class k // parts.
 
     Args:
-        encoding: any of bop, sbop, cop, pcop, wcop and whole, joined by "+". Or "refined",
+        encoding: any of bop, sbop, cop, pcop, wcop, ncop and whole, joined by "+". Or "refined",
             for the classifier that is trained on `soft_scores`.
         components: that PCoP keeps.
         costs: the SVM's C, or several for validation to choose from.
@@ -126,7 +126,7 @@ class PartModel(nn.Module):
         def read(code: Code, parts: slice) -> Tensor:
             blocks = code.mean.new_empty(count, *code.mean[parts].shape)
             for k in range(count):
-                own = models(k, parts) if models and code.kind == "wcop" else shared[parts]
+                own = models(k, parts) if models and code.kind in WEIGHTED else shared[parts]
                 blocks[k] = self._blocks(
                     code.kind, images(k), Summary(summaries.scores[k, parts], summaries.best[k, parts]), own
                 )
@@ -145,7 +145,7 @@ class PartModel(nn.Module):
     def _blocks(self, kind: str, image: Described, summary: Summary, models: Tensor) -> Tensor:
         if kind == "whole":
             return image.whole[None]
-        if kind == "wcop":
+        if kind in WEIGHTED:
             return inner_products(self.respond(image, models).relu_(), (image.descriptors - self.mean).T)
         if "bop" in kind:
             return summary.scores[:, : 2 if kind == "bop" else 6]

@@ -129,19 +129,21 @@ def explicit_code(kind, x, boxes, models, mean, training):
         cells = [responses[:, (centres == torch.tensor([r, d])).all(1)].amax(1) for d in (0, 1) for r in (0, 1)]
         code = torch.cat([responses.amax(1), responses.mean(1), *cells * (kind == "sbop")], 1)
         return normalize((code - code[:training].mean(0)) / code[:training].std(0))
-    code = (
-        responses.relu().mT @ (x - mean) if kind == "wcop" else x[torch.arange(len(x))[:, None], responses.argmax(1)]
-    ).flatten(1)
-    code = normalize(code - code[:training].mean(0) * (kind != "cop"))
+    if kind in ("wcop", "ncop"):
+        code = (responses.relu().mT @ (x - mean)).flatten(1)
+    else:
+        code = x[torch.arange(len(x))[:, None], responses.argmax(1)].flatten(1)
+    code = code - code[:training].mean(0) * (kind != "cop")
+    code = normalize(torch.cat([normalize(own) for own in code.chunk(3, 1)], 1) if kind == "ncop" else code)
     if kind != "pcop":
         return code
     mirrored = torch.cat([code[:training], -code[:training]])
     return code @ torch.as_tensor(PCA(5, svd_solver="full").fit(mirrored).components_, dtype=code.dtype).T
 
 
-@pytest.mark.parametrize("encoding", ["bop", "sbop", "cop", "pcop", "wcop", "bop+cop", "sbop+pcop", "wcop+whole"])
+@pytest.mark.parametrize("encoding", ["bop", "sbop", "cop", "pcop", "wcop", "ncop", "sbop+pcop", "ncop+whole"])
 def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, monkeypatch):
-    monkeypatch.setattr(encodings, "BLOCK", 400)
+    monkeypatch.setattr(encodings, "BLOCK", 540)
     labels, boxes = torch.arange(40) % 3, RandomSquares(30, largest=0.4)(torch.empty(3, 9, 9))
     x = (torch.randn(40, 30, 6) + torch.eye(3, 6)[labels, None] / 3).half()
     images = [Described(own, boxes, own.float().mean(0)) for own in x]
