@@ -58,9 +58,9 @@ class Catalogue:
         return [SPLIT_NAMES[cell.lower()] for cell in cells]
 
     def groups(self, rows: np.ndarray, given: np.ndarray) -> np.ndarray | None:
-        if "group" not in self.table.columns:
+        if not (labels := self.table.labels("group")):
             return None
-        groups = [self.table.columns["group"][row].lower() or f" {item}" for item, row in enumerate(rows)]
+        groups = [labels[row].lower() or f" {item}" for item, row in enumerate(rows)]
         homes: dict[str, str] = {}
         for row, group, split in zip(rows, groups, given, strict=True):
             if homes.setdefault(group, split) != split:

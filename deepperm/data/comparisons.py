@@ -21,9 +21,8 @@ def read_comparisons(
     """The splits, and the names of the attributes that `choose` picks."""
     table = catalogue.table
     verdicts = _verdict_column(table)
-    spelling: dict[str, str] = {}
-    attributes = [spelling.setdefault(name.lower(), name) for name in table.columns["attribute"]]
-    names = sorted(spelling.values())
+    attributes = table.labels("attribute")
+    names = sorted(set(attributes))
     names = [names[k] for k in choose(names)]
     kept, rows = [], []
     for row, (first, second) in enumerate(zip(catalogue.images("first"), catalogue.images("second"), strict=True)):

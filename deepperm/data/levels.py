@@ -21,7 +21,7 @@ def read_levels(catalogue: Catalogue, choose: Callable[[list[str]], list[int]]) 
     columns = [columns[k] for k in choose(columns)]
     values = np.stack([table.numbers(name) for name in columns], 1)
     members = [[image] for image in catalogue.images("file")] if "file" in table.columns else catalogue.class_members()
-    splits, groups = catalogue.split_column(), table.columns.get("group")
+    splits, groups = catalogue.split_column(), table.labels("group")
     source: dict[int, int] = {}
     for row, images in enumerate(members):
         for image in images:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -52,6 +53,14 @@ class Table:
 
     def error(self, row: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+    def labels(self, name: str) -> list[str]:
+        """A column whose cells are spelled as the first that is the same but for case, spacing and Unicode form."""
+        spelling: dict[tuple[str, ...], str] = {}
+        return [
+            spelling.setdefault(tuple(unicodedata.normalize("NFKC", cell).lower().split()), cell)
+            for cell in self.columns.get(name, [])
+        ]
 
     def has_numbers(self, name: str) -> bool:
         return any(

@@ -74,7 +74,7 @@ class Ranker(Task):
 
     def accept(self, data: Any) -> None:
         if isinstance(data.splits["train"], Comparisons) and not self.head.scores_images:
-            raise ValueError("comparisons need a head that scores single images: model/head=position or score")
+            raise ValueError("comparisons need a head that scores single images: model/head=position, score or lexical")
         if data.length != self.head.length and not self.head.any_length:
             raise ValueError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
 

@@ -124,6 +124,16 @@ def test_comparisons_are_split_by_image(tmp_path, sparse):
             assert sign == np.sign(int(split.images.name(first)[1]) - int(split.images.name(second)[1]))
 
 
+def test_spellings_that_look_alike_are_one_attribute_or_group(tmp_path):
+    names = [name for name, _ in write_shades(tmp_path)]
+    spellings = ["très clair", "Très\xa0clair", "tre\u0300s  clair"]
+    rows = [f"{a},{b},{spellings[n % 3]},first" for n, (a, b) in enumerate(zip(names[::2], names[1::2], strict=True))]
+    assert ranked(tmp_path, "first,second,attribute,more", *rows).facts["attributes"] == ["très clair"]
+    rows = [f"{name},{n},{spellings[n > 0]},{'train' if n else 'test'}" for n, name in enumerate(names)]
+    with pytest.raises(ValueError, match="is in both"):
+        ranked(tmp_path, "file,a,group,split", *rows)
+
+
 def test_remarks_are_passed_over_and_a_total_is_refused(tmp_path):
     rows = [f"{name},{k},looks fine" for name, k in write_shades(tmp_path)]
     data = ranked(tmp_path, "file,a,Remarks", *rows)
