@@ -6,12 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, interpolate
 from torch.testing import assert_close
 
 from deepperm import linear_assignment, sinkhorn
 from deepperm.assignment import permutation_matrix
 from deepperm.nn import AlexNet, LexicalHead, PositionHead, ScoreHead, SigmoidLoss, SinkhornLoss, SmallCNN, Timm
+from deepperm.nn.pixels import pixel_loss
 from deepperm.nn.probe import fit_probe
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
@@ -125,3 +126,12 @@ def test_the_probe_undoes_scale_and_offset(classes):
     features = (6 * torch.eye(classes, 4)[labels] + torch.randn(90, 4)) * torch.tensor([0.1, 1, 10, 1]) + 50
     layer = fit_probe(features[:30], labels[:30], (features[30:60], labels[30:60]))
     assert torch.equal(layer(features[60:]).argmax(1), labels[60:])
+
+
+@given(st.lists(st.integers(1, 7), min_size=2, max_size=2), st.lists(st.integers(4, 30), min_size=2, max_size=2))
+def test_the_pixel_loss_is_cross_entropy_on_enlarged_logits(cells, pixels):
+    logits, masks = torch.randn(3, 4, *cells, requires_grad=True), torch.randint(5, (3, *pixels))
+    expected = cross_entropy(interpolate(logits, pixels, mode="bilinear"), masks, ignore_index=4)
+    with torch.autocast("cpu"):
+        loss = pixel_loss(logits, masks.byte(), 4)
+    assert_close([loss, *torch.autograd.grad(loss, logits)], [expected, *torch.autograd.grad(expected, logits)])

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, interpolate
+from torch.nn.functional import interpolate
 
 from deepperm.data.files import ImageFiles
 from deepperm.data.images import image_extent
@@ -15,6 +15,7 @@ from deepperm.data.module import Batch, Split
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics.segmentation import VOID, mean_iou, pixel_counts
 from deepperm.nn import Backbone
+from deepperm.nn.pixels import pixel_loss
 from deepperm.tasks.labels import named
 from deepperm.tasks.streaming import batches, file_table
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, spread
@@ -42,9 +43,7 @@ class Segmenter(Task):
         return self.head(self.backbone.feature_map(images))
 
     def loss(self, batch: Batch) -> Tensor:
-        masks = batch["targets"].long()
-        logits = interpolate(self(batch["images"]).float(), masks.shape[1:], mode="bilinear")
-        return cross_entropy(logits, masks, ignore_index=VOID, reduction="sum") / (masks != VOID).sum().clamp(min=1)
+        return pixel_loss(self(batch["images"]), batch["targets"], VOID)
 
     def observe(self, batch: Batch, split: Split) -> Seen:
         pairs = [
