@@ -10,17 +10,7 @@ import torch
 
 import deepperm
 from benchmarks.puzzles import write_photos
-from benchmarks.timing import TRAIN, best_seconds, heading, in_new_process, row
-
-PREDICT = """
-import sys, time
-from benchmarks.timing import memory_mb
-from deepperm.app import cli, predict
-sys.argv[1:] = ["checkpoint={0}/run/model.ckpt", "input={0}/{1}", "output={0}/out{1}"]
-start = time.perf_counter()
-cli.predict()
-print(time.perf_counter() - start, memory_mb())
-"""
+from benchmarks.timing import TRAIN, best_seconds, heading, row, time_command
 
 
 def prediction(top: Path) -> None:
@@ -37,7 +27,8 @@ def prediction(top: Path) -> None:
     title = f"`deepperm-predict` after imports: 256×256 JPEGs, ResNet-18 at 112. The backbone does {bare:.0f} a second"
     heading(title, "photos", "seconds", "a second", "of the bare backbone", "peak MB")
     for count in 1000, 10_000:
-        seconds, peak = map(float, in_new_process(PREDICT.format(top, count)).split()[-2:])
+        words = [f"checkpoint={top}/run/model.ckpt", f"input={top}/{count}", f"output={top}/out{count}"]
+        seconds, peak = time_command("predict", words, top / "cache")
         row(f"{count:,}", f"{seconds:.1f}", round(count / seconds), f"{count / seconds / bare:.0%}", round(peak))
 
 

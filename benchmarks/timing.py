@@ -30,7 +30,22 @@ def memory_mb(field: str = "VmHWM") -> float:
 
 
 def in_new_process(code: str) -> str:
-    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def time_command(command: str, words: list[str], cache: Path) -> tuple[float, float]:
+    """The seconds after imports and the peak MB of one of the four commands, in a process of its own."""
+    code = f"""
+import os, sys, time
+from benchmarks.timing import memory_mb
+from deepperm.app import cli, export, predict, run
+sys.argv[1:], os.environ["DEEPPERM_CACHE"] = {words!r}, {str(cache)!r}
+start = time.perf_counter()
+cli.{command}()
+print(time.perf_counter() - start, memory_mb())
+"""
+    seconds, peak = in_new_process(code).split()[-2:]
+    return float(seconds), float(peak)
 
 
 def heading(title: str, *columns: str) -> None:
