@@ -5,7 +5,6 @@ import json
 import math
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from deepperm.app import errors, processes, sweep
+from deepperm.app.imports import import_heavy
 from deepperm.app.instances import Config
 from deepperm.app.placement import Placement, device_count
 
@@ -33,12 +33,12 @@ def evaluate(config: DictConfig) -> float:
 
 def predict(config: DictConfig) -> None:
     settings = plain(config)
-    import_module("deepperm.app.predict").predict(**settings)
+    import_heavy("deepperm.app.predict").predict(**settings)
 
 
 def export(config: DictConfig) -> None:
     settings = plain(config)
-    import_module("deepperm.app.export").export(**settings)
+    import_heavy("deepperm.app.export").export(**settings)
 
 
 def _dispatch(command: str, config: DictConfig) -> float:

@@ -15,11 +15,11 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from deepperm.app import errors
+from deepperm.app.imports import import_heavy
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 STOPPED = 143  # the exit status of a run that saved and stopped on a signal
@@ -28,7 +28,7 @@ GRACE = 15  # seconds in which the other ranks may end by themselves
 
 def work(command: str, config: dict[str, Any], folder: Path, group: str | None) -> float:
     """Do one rank's part of a job."""
-    return getattr(import_module("deepperm.app.run"), command)(config, folder, group)
+    return getattr(import_heavy("deepperm.app.run"), command)(config, folder, group)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +15,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from deepperm.app import errors
+from deepperm.app.imports import import_heavy
 
 RECORDS = ".jobs"
 
@@ -91,12 +91,12 @@ def _check_jobs(config: DictConfig) -> None:
 def _wait_for_queue() -> None:
     """The launcher gives up at the first job that SLURM lost or cancelled, while the others still run."""
     for path in Start.folder.glob(".submitit/*/*_submitted.pkl") if Start.folder else ():
-        import_module("submitit").SlurmJob(path.parent, path.name.removesuffix("_submitted.pkl")).wait()
+        import_heavy("submitit").SlurmJob(path.parent, path.name.removesuffix("_submitted.pkl")).wait()
 
 
 def _summarise() -> list[dict[str, Any]]:
     paths = sorted(Start.folder.glob(f"{RECORDS}/*.json"), key=lambda path: int(path.stem)) if Start.folder else []
     records = [json.loads(path.read_text()) for path in paths]
     if records:
-        import_module("deepperm.app.tables").summarise_sweep(records, Start.folder)
+        import_heavy("deepperm.app.tables").summarise_sweep(records, Start.folder)
     return records
