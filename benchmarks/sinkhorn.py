@@ -39,7 +39,7 @@ def plain_loop(scores: Tensor, temperature: float, iterations: int) -> Tensor:
     return logits.exp()
 
 
-def pot(method: str, scores: Tensor, temperature: float, iterations: int, tolerance: float = 0.0) -> Tensor:
+def pot(method: str, scores: Tensor, temperature: float, iterations: int) -> Tensor:
     """POT's inner solvers, which skip the cost that `solve_batch` adds. A wide problem gets one dummy row."""
     batch, n, m = scores.shape
     logits, rows = scores / temperature, torch.ones(batch, n)
@@ -50,7 +50,7 @@ def pot(method: str, scores: Tensor, temperature: float, iterations: int, tolera
         if method == "log"
         else (ot.batch.bregman_projection_batch, logits.exp())
     )
-    return solve(kernel, rows, torch.ones(batch, m), max_iter=iterations, tol=tolerance, grad="autodiff")["T"][:, :n]
+    return solve(kernel, rows, torch.ones(batch, m), max_iter=iterations, tol=0.0, grad="autodiff")["T"][:, :n]
 
 
 def pygm(scores: Tensor, temperature: float, iterations: int) -> Tensor:
@@ -97,9 +97,7 @@ def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
 
 def to_tolerance() -> None:
     title = "To a residual of 1e-3, beside the faster finite form of POT: milliseconds"
-    heading(
-        title, "shape", "temperature", "deepperm", "POT", "ratio", "POT, told when to stop", "ratio", "its iterations"
-    )
+    heading(title, "shape", "temperature", "deepperm", "POT", "ratio", "POT's iterations")
     for shape in (256, 9, 9), (8, 128, 128), (4, 100, 1000):
         for temperature in 1, 0.1, 0.01:
             scores = torch.randn(shape)
@@ -108,9 +106,7 @@ def to_tolerance() -> None:
             form = "scaling" if pot("scaling", scores, temperature, steps + 10).isfinite().all() else "log"
             peer = partial(pot, form, scores, temperature)
             own, told = best_seconds(partial(sinkhorn, scores, temperature)), best_seconds(partial(peer, steps))
-            alone = best_seconds(partial(peer, 10 * steps + 100, 1e-3))
-            cells = ms(own), ms(alone), f"{alone / own:.1f}×", ms(told), f"{told / own:.1f}×", steps
-            row("×".join(map(str, shape)), temperature, *cells)
+            row("×".join(map(str, shape)), temperature, ms(own), ms(told), f"{told / own:.1f}×", steps)
 
 
 def _steps_needed(logits: Tensor) -> int:
