@@ -141,9 +141,12 @@ def explicit_code(kind, x, boxes, models, mean, training):
     return code @ torch.as_tensor(PCA(5, svd_solver="full").fit(mirrored).components_, dtype=code.dtype).T
 
 
-@pytest.mark.parametrize("encoding", ["bop", "sbop", "cop", "pcop", "wcop", "ncop", "sbop+pcop", "ncop+whole"])
-def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, monkeypatch):
-    monkeypatch.setattr(encodings, "BLOCK", 540)
+@pytest.mark.parametrize("block", [400, 540])  # the second would cut a class in two
+@pytest.mark.parametrize(
+    "encoding", ["bop", "sbop", "cop", "pcop", "wcop", "ncop", "bop+cop", "sbop+pcop", "wcop+whole", "ncop+whole"]
+)
+def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, block, monkeypatch):
+    monkeypatch.setattr(encodings, "BLOCK", block)
     labels, boxes = torch.arange(40) % 3, RandomSquares(30, largest=0.4)(torch.empty(3, 9, 9))
     x = (torch.randn(40, 30, 6) + torch.eye(3, 6)[labels, None] / 3).half()
     images = [Described(own, boxes, own.float().mean(0)) for own in x]
