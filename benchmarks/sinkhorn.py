@@ -104,8 +104,8 @@ def to_tolerance() -> None:
             assert sinkhorn_residual(sinkhorn(scores, temperature)).max() <= 1e-3
             steps = _steps_needed(scores / temperature)
             form = "scaling" if pot("scaling", scores, temperature, steps + 10).isfinite().all() else "log"
-            peer = partial(pot, form, scores, temperature)
-            own, told = best_seconds(partial(sinkhorn, scores, temperature)), best_seconds(partial(peer, steps))
+            own = best_seconds(partial(sinkhorn, scores, temperature))
+            told = best_seconds(partial(pot, form, scores, temperature, steps))
             row("×".join(map(str, shape)), temperature, ms(own), ms(told), f"{told / own:.1f}×", steps)
 
 

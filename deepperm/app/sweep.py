@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -73,8 +74,9 @@ def summarised() -> Iterator[None]:
 
 def _check_jobs(config: DictConfig) -> None:
     """Build a job with each value that any setting is swept over."""
-    from deepperm.app import build, job
+    from deepperm.app import job
 
+    build = import_heavy("deepperm.app.build")
     swept = [f"{key}={value}" for key, value in (config.hydra.sweeper.get("params") or {}).items()]
     choices: dict[str, list[str]] = {}
     for override in OverridesParser.create().parse_overrides([*swept, *config.hydra.overrides.task]):
@@ -91,7 +93,7 @@ def _check_jobs(config: DictConfig) -> None:
 def _wait_for_queue() -> None:
     """The launcher gives up at the first job that SLURM lost or cancelled, while the others still run."""
     for path in Start.folder.glob(".submitit/*/*_submitted.pkl") if Start.folder else ():
-        import_heavy("submitit").SlurmJob(path.parent, path.name.removesuffix("_submitted.pkl")).wait()
+        import_module("submitit").SlurmJob(path.parent, path.name.removesuffix("_submitted.pkl")).wait()
 
 
 def _summarise() -> list[dict[str, Any]]:
