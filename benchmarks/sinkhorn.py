@@ -42,7 +42,7 @@ def plain_loop(scores: Tensor, temperature: float, iterations: int) -> Tensor:
 def pot(method: str, scores: Tensor, temperature: float, iterations: int) -> Tensor:
     """POT's inner solvers, which skip the cost that `solve_batch` adds. A wide problem gets one dummy row."""
     batch, n, m = scores.shape
-    logits, rows = scores / temperature, torch.ones(batch, n)
+    logits, rows = scores / temperature, scores.new_ones(batch, n)
     if n < m:
         logits, rows = torch.nn.functional.pad(logits, (0, 0, 0, 1)), torch.nn.functional.pad(rows, (0, 1), value=m - n)
     solve, kernel = (
@@ -50,7 +50,7 @@ def pot(method: str, scores: Tensor, temperature: float, iterations: int) -> Ten
         if method == "log"
         else (ot.batch.bregman_projection_batch, logits.exp())
     )
-    return solve(kernel, rows, torch.ones(batch, m), max_iter=iterations, tol=0.0, grad="autodiff")["T"][:, :n]
+    return solve(kernel, rows, scores.new_ones(batch, m), max_iter=iterations, tol=0.0, grad="autodiff")["T"][:, :n]
 
 
 def pygm(scores: Tensor, temperature: float, iterations: int) -> Tensor:
@@ -95,14 +95,14 @@ def fixed_count(shapes: list[tuple[int, int]], temperature: float) -> None:
             row(f"{batch} × {n}", threads, ms(own), *cells, f"{min(times.values()) / own:.1f}×")
 
 
-def to_tolerance() -> None:
+def to_tolerance(device: str = "cpu") -> None:
     title = "To a residual of 1e-3, beside the faster finite form of POT: milliseconds"
     heading(title, "shape", "temperature", "deepperm", "POT", "ratio", "POT's iterations")
     for shape in (256, 9, 9), (8, 128, 128), (4, 100, 1000):
         for temperature in 1, 0.1, 0.01:
-            scores = torch.randn(shape)
+            scores = torch.randn(shape).to(device)
             assert sinkhorn_residual(sinkhorn(scores, temperature)).max() <= 1e-3
-            steps = _steps_needed(scores / temperature)
+            steps = _steps_needed(scores.cpu() / temperature)
             form = "scaling" if pot("scaling", scores, temperature, steps + 10).isfinite().all() else "log"
             own = best_seconds(partial(sinkhorn, scores, temperature))
             told = best_seconds(partial(pot, form, scores, temperature, steps))

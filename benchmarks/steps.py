@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import Callback
 from torch import Tensor
 
@@ -22,19 +23,35 @@ from benchmarks.timing import TRAIN, heading, ms, row
 WARM_UP, SECONDS = 5, 2
 
 
+class Moment:
+    """When the work that has been asked for so far is done. On a GPU it is an event, which holds nothing up."""
+
+    def __init__(self) -> None:
+        self.time = time.perf_counter()
+        self.event = torch.cuda.Event(enable_timing=True) if torch.cuda.is_initialized() else None
+        if self.event:
+            self.event.record()
+
+    def __sub__(self, earlier: "Moment") -> float:
+        if not self.event:
+            return self.time - earlier.time
+        self.event.synchronize()
+        return earlier.event.elapsed_time(self.event) / 1000
+
+
 class Stopwatch(Callback):
     """Prints the time of a whole step, loading included, and of the backbone's two passes. Then ends the run."""
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self.steps: list[dict[str, float]] = []
+        self.steps: list[dict[str, Moment]] = []
         backbone = pl_module.backbone
         backbone.normalise = partial(self._before, backbone.normalise)
         backbone.extract, backbone.forward = (partial(self._after, own) for own in (backbone.extract, backbone.forward))
 
     def on_train_batch_start(self, *_: Any) -> None:
-        now, timed = time.perf_counter(), self.steps[WARM_UP:]
-        if len(timed) >= 3 and now - timed[0]["start"] > SECONDS:
-            inside = [step["output"] - step["input"] + step["end"] - step["gradient"] for step in timed]
+        now, timed = Moment(), self.steps[WARM_UP:]
+        if len(timed) >= 3 and now.time - timed[0]["start"].time > SECONDS:
+            inside = [(step["output"] - step["input"]) + (step["end"] - step["gradient"]) for step in timed]
             print((now - timed[0]["start"]) / len(timed), np.mean(inside), flush=True)
             sys.exit()
         self.steps.append({"start": now})
@@ -43,7 +60,7 @@ class Stopwatch(Callback):
         self._note("end")
 
     def _note(self, event: str, *_: Any) -> None:
-        self.steps[-1].setdefault(event, time.perf_counter())
+        self.steps[-1].setdefault(event, Moment())
 
     def _before(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         self._note("input")
@@ -51,7 +68,7 @@ class Stopwatch(Callback):
 
     def _after(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         result = function(images)
-        self.steps[-1]["output"] = time.perf_counter()
+        self.steps[-1]["output"] = Moment()
         result.register_hook(partial(self._note, "gradient"))
         return result
 

@@ -34,20 +34,20 @@ def seeded():
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """Gives the folder of a short run of each kind, made when first asked for."""
-    top = tmp_path_factory.mktemp("trained")
+    """Gives the folder of a short run of each kind, with any `changes`, made when first asked for."""
 
     @functools.cache
-    def folder(kind):
+    def folder(kind, *changes):
+        top = tmp_path_factory.mktemp(kind)
         if kind in VOC_KINDS:
-            settings = [f"experiment=transfer_{kind}", f"data.root={write_voc(top / kind)}", *TINY_VOC]
+            settings = [f"experiment=transfer_{kind}", f"data.root={write_voc(top)}", *TINY_VOC]
             settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
         elif kind == "probe":
             settings = ["experiment=transfer_probe", f"data.root={demo_scenes()}", "model.size=32"]
             settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
         else:
             settings = {"ranking": TINY_DIGITS, "jigsaw": TINY_JIGSAW, "parts": TINY_PARTS}[kind]
-        command("train", *settings, f"output={top / kind / 'run'}")
-        return top / kind / "run"
+        command("train", *settings, *changes, f"output={top / 'run'}")
+        return top / "run"
 
     return folder

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from deepperm.assignment import cpu, plain
 from deepperm.assignment.implicit import Implicit
-from deepperm.assignment.problem import Masses, balance, check_balanced
+from deepperm.assignment.kernels import kernels_for
+from deepperm.assignment.problem import Masses, balance, check_balanced, is_square
 
 SHARP = 2000.0  # the span of logits above which annealing pays
 COOLING = 4.0
@@ -27,12 +28,11 @@ def converge(
     if tolerance < 1e-4:
         scores = scores.double()
     differentiate = scores.requires_grad and torch.is_grad_enabled()
-    masses = None
-    if not cpu.balances_itself(scores, sizes) or (differentiate and scores.shape[-2] != scores.shape[-1]):
+    masses, kernels, success = None, kernels_for(scores), False
+    if not is_square(scores, sizes) and (differentiate or kernels is not cpu or not cpu.balances_itself(scores, sizes)):
         scores, masses = balance(scores, sizes)  # the gradient needs the dummy row too
-    success = False
-    if scores.is_cpu:
-        plan, success = cpu.converge(scores, masses, temperature, MARGIN * tolerance, limit, SHARP, log)
+    if kernels:
+        plan, success = kernels.converge(scores, masses, temperature, MARGIN * tolerance, limit, SHARP, log)
     if not success:
         if masses is None:
             scores, masses = balance(scores, None)
@@ -59,8 +59,8 @@ def _anneal(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Ten
 
 
 def _log_plan(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
-    if logits.is_cpu:
-        return cpu.converge(logits, masses, 1.0, tolerance, limit, math.inf, True)[0]
+    if kernels := kernels_for(logits):
+        return kernels.converge(logits, masses, 1.0, tolerance, limit, math.inf, True)[0]
     return plain.converge(logits, masses, tolerance, limit)
 
 

@@ -62,6 +62,11 @@ def real_lines(scores: Tensor, sizes: Tensor | None) -> tuple[Tensor, Tensor]:
     return rows < sizes[..., :1], columns < sizes[..., 1:]
 
 
+def is_square(scores: Tensor, sizes: Tensor | None) -> bool:
+    """Whether the problem is balanced as it stands, with every mass 1."""
+    return sizes is None and scores.shape[-2] == scores.shape[-1]
+
+
 def balance(scores: Tensor, sizes: Tensor | None) -> tuple[Tensor, Masses]:
     """Flatten the batch, forbid the padding and add the dummy row or column that takes the spare mass.
 

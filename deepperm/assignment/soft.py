@@ -1,17 +1,14 @@
 """Sinkhorn normalisation: scores in, a soft assignment out."""
 
 import math
-import os
-from importlib import import_module
 
 import torch
 from torch import Tensor
 
-from deepperm.assignment import cpu, plain
+from deepperm.assignment import plain
 from deepperm.assignment.fixed_point import converge
+from deepperm.assignment.kernels import kernels_for
 from deepperm.assignment.problem import as_float, balance, check_balanced, real_lines
-
-ON_CHIP = 128  # the longest side that the Triton kernel takes
 
 
 def sinkhorn(
@@ -109,7 +106,7 @@ def _normalise(
     shape = scores.shape
     if 0 in shape:
         return scores.clone()
-    if check and not scores.is_cpu and not torch.compiler.is_compiling():
+    if check and not scores.is_cpu and not torch.compiler.is_compiling() and not math.isfinite(scores.detach().sum()):
         check_balanced(*balance(scores, sizes), shape[:-2])
     if iterations is None:
         result = converge(scores, sizes, temperature, tolerance, limit, log)
@@ -119,11 +116,11 @@ def _normalise(
 
 
 def _iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
-    eager = not torch.compiler.is_compiling()
-    if eager and iterations and (fused := _try_fused(scores, sizes, temperature, iterations, log)) is not None:
+    kernels = kernels_for(scores) if iterations else None
+    if kernels and (fused := kernels.iterate(scores, sizes, temperature, iterations, log)) is not None:
         return fused
     balanced, masses = balance(scores, sizes)
-    if eager and scores.is_cpu:  # bad input makes the kernel give up, so it needs no check of its own
+    if scores.is_cpu and not torch.compiler.is_compiling():  # bad input makes the kernel give up, so it comes here
         check_balanced(balanced, masses, scores.shape[:-2])
     result = (
         plain.iterate(plain.to_logits(balanced, temperature), masses, iterations)
@@ -131,16 +128,3 @@ def _iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iteration
         else balanced / temperature
     )
     return result if log else result.exp()
-
-
-def _try_fused(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor | None:
-    """Run the device's kernel, if it has one and the scores are in its range."""
-    if _wants_triton(scores):
-        return import_module("deepperm.assignment.gpu").iterate(scores, sizes, temperature, iterations, log)
-    return cpu.iterate(scores, sizes, temperature, iterations, log) if scores.is_cpu else None
-
-
-def _wants_triton(scores: Tensor) -> bool:
-    # The Triton kernel has run only under the interpreter, so users must ask for it.
-    fits = scores.is_cuda and scores.dtype == torch.float32 and max(scores.shape[-2:]) <= ON_CHIP
-    return fits and os.environ.get("DEEPPERM_TRITON") == "1"

@@ -10,26 +10,30 @@ from torch.testing import assert_close
 from deepperm import linear_assignment
 from deepperm.assignment import GFB, IPFP, ISA, Hungarian, PartProblem
 from deepperm.nn import SinkhornLoss
-from tests.commands import TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, command, metrics_of, process
+from tests.commands import process
 
 COMPILE = """
 import itertools, triton
 from triton.backends.compiler import GPUTarget
-from deepperm.assignment.gpu import fused_kernel
+from deepperm.assignment.gpu_kernels import converge, iterate
 
-variants = [(16, 0, 0, 0), (16, 0, 0, 1), (128, 1, 1, 1)]
-for capability, (side, weighted, log, backward) in itertools.product((80, 90), variants):
-    names = fused_kernel.arg_names
-    signature = dict(zip(names, ["*fp32"] * 6 + ["i32", "i32", "fp32"] + ["constexpr"] * 6))
-    constants = dict(zip(names[9:], (20, side, side, weighted, log, backward)))
-    source = triton.compiler.ASTSource(fused_kernel, signature, constants)
-    built = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": max(side // 8, 1)})
+variants = [
+    (iterate, 8, ["row_masses", "column_masses", "grad", "steps"]),
+    (iterate, 64, []),
+    (converge, 8, []),
+]
+for capability, (kernel, side, absent) in itertools.product((80, 90), variants):
+    constants = dict.fromkeys(absent) | {"rows": side, "columns": side}
+    types = {int: "i32", float: "fp32"}
+    signature = {name: types.get(kernel.fn.__annotations__[name], "*fp32") for name in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
+    built = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": side // 8})
     print(capability, f"sm_{capability}" in built.asm["ptx"] and len(built.asm["cubin"]) > 0)
 """
 
 
 @pytest.mark.slow
-def test_the_kernel_compiles_for_a100_and_h100(tmp_path):
+def test_the_kernels_compile_for_a100_and_h100(tmp_path):
     pytest.importorskip("triton")
     output = process(
         sys.executable, "-c", COMPILE, env=os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
@@ -60,12 +64,3 @@ def test_solvers_agree_with_the_cpu(solver):
         for d in ("cpu", "cuda")
     )
     assert_close(there.cpu(), here)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("settings", [TINY_DIGITS, TINY_JIGSAW, TINY_PARTS], ids=["ranking", "jigsaw", "parts"])
-def test_each_job_runs_on_the_card(settings, tmp_path):
-    command("train", *settings, "trainer=gpu", "trainer.precision=auto", f"output={tmp_path / 'gpu'}")
-    command("evaluate", f"checkpoint={tmp_path / 'gpu/model.ckpt'}", "trainer=cpu", f"output={tmp_path / 'cpu'}")
-    on_cpu = metrics_of(tmp_path / "cpu")
-    assert {key: metrics_of(tmp_path / "gpu")[key] for key in on_cpu} == pytest.approx(on_cpu, abs=0.05)

@@ -1,3 +1,4 @@
+import functools
 import math
 import os
 import shutil
@@ -13,7 +14,7 @@ from torch.testing import assert_close
 
 import deepperm
 from deepperm import Sinkhorn, log_sinkhorn, sinkhorn, sinkhorn_residual
-from deepperm.assignment import ConvergenceWarning, cpu, fixed_point, plain, soft
+from deepperm.assignment import ConvergenceWarning, fixed_point, kernels, soft
 
 INF = math.inf
 MODES = [50, None]
@@ -34,7 +35,7 @@ def path(request, monkeypatch):
         pytest.importorskip("triton")
         if torch.cuda.is_available():
             pytest.skip("the kernel runs on the card")
-        monkeypatch.setattr(soft, "_wants_triton", lambda scores: scores.dtype == torch.float32)
+        monkeypatch.setattr(kernels, "_suits_triton", lambda scores: scores.dtype == torch.float32)
     if request.param.startswith("cuda"):
         monkeypatch.setenv("DEEPPERM_TRITON", str(int("triton" in request.param)))
         normalise = soft._normalise
@@ -44,10 +45,13 @@ def path(request, monkeypatch):
 
         monkeypatch.setattr(soft, "_normalise", on_card)
     if request.param == "plain":
-        monkeypatch.setattr(soft, "_try_fused", lambda *_: None)
-        monkeypatch.setattr(cpu, "converge", lambda *_: (None, False))
-        monkeypatch.setattr(fixed_point, "_log_plan", plain.converge)
+        go_without_kernels(monkeypatch)
     return request.param
+
+
+def go_without_kernels(monkeypatch):
+    for module in soft, fixed_point:
+        monkeypatch.setattr(module, "kernels_for", lambda scores: None)
 
 
 def poster(scores, temperature, iterations):
@@ -88,6 +92,16 @@ def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature
     assert_close(ours[1], expected[1], atol=slack * (1 + expected[1].abs().max() + 1 / temperature), rtol=0)
 
 
+@pytest.mark.parametrize("shape", [(70, 130), (130, 70), (9, 1500)])
+def test_items_of_several_tiles(path, shape):
+    scores, weights = torch.randn(2, 2, *shape)
+    scores[:, 1, 2] = -INF
+    for iterations in 4, None:
+        function = functools.partial(sinkhorn, temperature=0.5, iterations=iterations, tolerance=1e-4)
+        ours, precise = (with_gradient(function, own, weights) for own in (scores, scores.double()))
+        assert_close(ours, precise, atol=1e-5 if iterations else 1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("scale", [1e3, 1e10, 1e30, 3e38])
 @pytest.mark.parametrize("iterations", [5, 60, 500])
 def test_extreme_scores(path, scale, iterations):
@@ -103,8 +117,10 @@ def test_extreme_scores(path, scale, iterations):
     shape=st.sampled_from([(4, 4), (9, 9), (30, 30), (5, 40), (12, 3)]),
     temperature=st.sampled_from([1, 0.1, 0.01, 1e-4, 1e-8]),
 )
-def test_reaches_the_tolerance_at_any_temperature(seed, shape, temperature):
-    scores = torch.randn(5, *shape, generator=torch.Generator().manual_seed(seed))
+def test_reaches_the_tolerance_at_any_temperature(path, seed, shape, temperature):
+    if path == "triton":
+        temperature = max(temperature, 0.1)
+    scores = torch.randn(1 if path == "triton" else 5, *shape, generator=torch.Generator().manual_seed(seed))
     plan = sinkhorn(scores, temperature)
     assert sinkhorn_residual(plan).max() <= 1e-3
     if temperature == 1e-8:
@@ -232,8 +248,8 @@ def test_the_kernels_follow_the_plain_definition_around_forbidden_pairs(
     fused = with_gradient(run, scores, weights)
     with torch.no_grad():
         assert_close(run(scores), fused[0])
-    monkeypatch.setattr(soft, "_try_fused", lambda *_: None)
     if iterations:
+        go_without_kernels(monkeypatch)
         assert_close(fused, with_gradient(run, scores, weights))
     else:  # a plan that has the right sums, and whose logarithm is the logits plus row and column terms, is the optimum
         log_plan = log_sinkhorn(scores, temperature, tolerance=1e-4, mask=mask)
@@ -294,9 +310,11 @@ def test_samples_follow_the_gumbel_law():
     assert sinkhorn_residual(Sinkhorn().sample(torch.randn(2, 3, 3), 5)).shape == (5, 2)
 
 
-def test_compiles_without_a_graph_break():
-    layer, (scores, weights) = Sinkhorn(iterations=3), torch.randn(2, 2, 3, 4)
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+@pytest.mark.parametrize("columns", [3, 4])
+def test_compiles_without_a_graph_break(path, columns):
+    layer, (scores, weights) = Sinkhorn(iterations=3), torch.randn(2, 2, 3, columns)
+    torch.compiler.reset()
+    compiled = torch.compile(layer, fullgraph=True, backend="inductor" if path.startswith("cuda") else "aot_eager")
     assert_close(with_gradient(compiled, scores, weights), with_gradient(layer, scores, weights), atol=1e-5, rtol=0)
 
 
