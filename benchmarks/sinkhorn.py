@@ -1,7 +1,7 @@
 """Sinkhorn on the CPU, beside POT, pygmtools and a plain loop."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import ot
@@ -50,7 +50,16 @@ def pot(method: str, scores: Tensor, temperature: float, iterations: int) -> Ten
         if method == "log"
         else (ot.batch.bregman_projection_batch, logits.exp())
     )
-    return solve(kernel, rows, scores.new_ones(batch, m), max_iter=iterations, tol=0.0, grad="autodiff")["T"][:, :n]
+    options = {"max_iter": iterations, "tol": 0.0, "grad": "autodiff", "nx": _backend(scores.device)}
+    return solve(kernel, rows, scores.new_ones(batch, m), **options)["T"][:, :n]
+
+
+@cache
+def _backend(device: torch.device) -> Any:
+    """Left to itself, POT looks for a backend in every call, and starts its scalings on the CPU."""
+    backend = ot.backend.TorchBackend()
+    backend.ones = partial(torch.ones, device=device)
+    return backend
 
 
 def pygm(scores: Tensor, temperature: float, iterations: int) -> Tensor:

@@ -74,19 +74,20 @@ class Stopwatch(Callback):
 
 
 def main(voc: str | None = None) -> None:
+    on_gpu = torch.cuda.is_available()
     heading("A training step, in milliseconds", "experiment", "whole step", "in the backbone", "share")
     with tempfile.TemporaryDirectory() as top:
         (photos := Path(top, "photos")).mkdir()
         write_photos(photos, (256, 256), 400)
         Path(top, "labels.csv").write_text("file,level\n" + "".join(f"{k}.jpg,{k % 8}\n" for k in range(400)))
         runs = {
-            "rank_table": [f"data.root={photos}", f"data.labels={top}/labels.csv"],
+            "rank_table": [f"data.root={photos}", f"data.labels={top}/labels.csv", "backbone.pretrained=false"],
             "rank_digits": [],
-            "jigsaw_imagenet": [f"data.root={photos}", "data.batch_size=32", "data.workers=0"],
+            "jigsaw_imagenet": [f"data.root={photos}", *([] if on_gpu else ["data.batch_size=32", "data.workers=0"])],
             "jigsaw_folder": [f"data.root={photos}"],
         }
         for task in ("classification", "segmentation", "detection") if voc else ():
-            runs[f"transfer_{task}"] = [f"data.root={voc}"]
+            runs[f"transfer_{task}"] = [f"data.root={voc}", "pretrained=random"]
         for name, settings in runs.items():
             settings += [f"experiment={name}", f"output={top}/{name}", "data.batches_per_epoch=10000"]
             command = [*TRAIN, *settings, "+callbacks.stopwatch._target_=benchmarks.steps.Stopwatch"]

@@ -2,4 +2,4 @@
 batch_size: 32 # images in a step, over all processes together
 batches_per_epoch: null # left out, one pass over the training images
 validation: 0.1 # the share of the training data that is set aside
-workers: 0 # loader processes for each training process
+workers: auto # loader processes for each training process: none on the CPU, and up to 8 beside a GPU

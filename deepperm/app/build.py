@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from lightning import Callback, Trainer
+from lightning.fabric.utilities import suggested_max_num_workers
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 
@@ -61,7 +62,10 @@ def _starting_backbone(backbone: Config, start: str, trust: bool) -> Config:
 
 
 def data(config: Config, placement: Placement) -> Data:
-    module = instances.make(config["data"], "data", seed=config["seed"])
+    settings = config["data"]
+    if settings.get("workers") == "auto":
+        settings = settings | {"workers": _spare_cores(placement) if _accelerator(config["trainer"]) != "cpu" else 0}
+    module = instances.make(settings, "data", seed=config["seed"])
     module.share_out(placement.rank, placement.processes)
     module.worker_init = ignore_stops
     return module
@@ -87,8 +91,7 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
     for key in "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches":
         if key in settings and (settings[key] or key == "limit_test_batches"):
             raise ValueError(f"trainer.{key} can't be used, as the metrics need whole splits: try trainer=debug")
-    if settings["accelerator"] == "auto":
-        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    settings["accelerator"] = _accelerator(settings)
     if settings["precision"] == "auto":
         settings["precision"] = _fastest_precision(settings["accelerator"])
     if placement.processes > 1:
@@ -114,6 +117,19 @@ def check(config: Config) -> None:
     config["model"] = instances.offline(config["model"])
     task(config, data(config, Placement(processes=device_count(config["trainer"]) * config["trainer"]["num_nodes"])))
     trainer(config["trainer"] | {"accelerator": "cpu", "devices": 1, "num_nodes": 1}, Placement(), [], Path.cwd())
+
+
+def _accelerator(settings: Config) -> str:
+    if settings["accelerator"] == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return settings["accelerator"]
+
+
+def _spare_cores(placement: Placement) -> int:
+    """For this process's loader, 8 at most. srun gives each task cores of its own."""
+    return min(
+        suggested_max_num_workers(1 if placement.launcher == "srun" else placement.processes // placement.nodes), 8
+    )
 
 
 def _fastest_precision(accelerator: str) -> str:

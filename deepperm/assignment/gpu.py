@@ -9,7 +9,7 @@ from deepperm.assignment import gpu_kernels
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.problem import Masses, balance, is_square
 
-TILE, CELLS_PER_WARP = 8192, 512
+TILE, CELLS_PER_WARP = 8192, 256
 
 
 def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
@@ -61,7 +61,7 @@ def _launch(kernel: Any, scores: Tensor, tensors: tuple[Tensor | None, ...], set
     n, m = scores.shape[-2:]
     columns = _power_of_two(m)
     rows = min(_power_of_two(n), max(TILE // columns, 1))
-    warps = min(max(rows * columns // CELLS_PER_WARP, 1), 16)
+    warps = min(max(rows * columns // CELLS_PER_WARP, 1), 8)
     with torch.cuda.device_of(scores):
         kernel[scores.numel() // (n * m),](
             scores.contiguous(), *tensors, n, m, *settings, rows, columns, num_warps=warps

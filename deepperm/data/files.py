@@ -136,7 +136,7 @@ class ImageFiles:
 
     def check(self) -> list[str]:
         """Decode the sample, keeping it in memory if the whole list fits. Returns what is wrong with any file."""
-        keep = isinstance(self.size, int) and len(self) <= min(CHECK_ALL, MEMORY / (4 * self.size**2))
+        keep = self.size and len(self) <= min(CHECK_ALL, MEMORY / (4 * np.broadcast_to(self.size, 2).prod()))
 
         def fault(index: int) -> str | None:
             try:

@@ -16,6 +16,7 @@ from deepperm.data.augment import Augment
 from deepperm.data.files import ImageFiles, in_threads
 
 Batch = dict[str, Any]
+WORTH_A_WORKER = 8  # batches that repay starting a process
 
 
 @dataclass
@@ -132,7 +133,7 @@ class Data(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         length = self.batches_per_epoch or math.ceil(len(self.splits["train"].images) / self.batch_size)
-        return self._loader(self.training_batch, _Steps(self._batches_done, length), persistent=True)
+        return self._loader(self.training_batch, _Steps(self._batches_done, length), self.workers, persistent=True)
 
     def val_dataloader(self) -> Any:
         return self._evaluation_loader("val") if "val" in self.splits else []
@@ -153,17 +154,18 @@ class Data(LightningDataModule):
 
     def _evaluation_loader(self, name: str) -> DataLoader:
         rounds = math.ceil(len(self.splits[name].images) / (self.batch_size * self.processes))
-        return self._loader(
-            partial(self.evaluation_batch, name), range(self.rank, rounds * self.processes, self.processes)
-        )
+        numbers = range(self.rank, rounds * self.processes, self.processes)
+        return self._loader(partial(self.evaluation_batch, name), numbers, min(self.workers, rounds // WORTH_A_WORKER))
 
-    def _loader(self, batch: Callable[[int], Batch], numbers: Any, persistent: bool = False) -> DataLoader:
+    def _loader(
+        self, batch: Callable[[int], Batch], numbers: Any, workers: int, persistent: bool = False
+    ) -> DataLoader:
         return DataLoader(
             _Batches(batch),
             batch_size=None,
             sampler=numbers,
-            num_workers=self.workers,
-            persistent_workers=persistent and self.workers > 0,
+            num_workers=workers,
+            persistent_workers=persistent and workers > 0,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             worker_init_fn=self.worker_init,
             generator=torch.Generator(),
