@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.sinkhorn import both_ways, plain_loop, pot, to_tolerance
+from benchmarks.sinkhorn import Empty, both_ways, plain_loop, pot, to_tolerance
 from benchmarks.timing import best_seconds, heading, ms, row
 from deepperm import sinkhorn
 
@@ -37,6 +37,8 @@ def fixed_count() -> None:
         cells = [*map(ms, times), "", ""][:6]
         ratios = (f"{min(peer) / times[1]:.1f}×" if peer else "" for peer in (times[2:4], times[4:]))
         row(f"{batch} × {n}", *cells, *ratios)
+    floor = best_seconds(partial(both_ways, Empty.apply, scores, weights, 1.0))
+    print(f"\nAn empty `autograd.Function` takes {ms(floor)} ms.")
 
 
 def main() -> None:

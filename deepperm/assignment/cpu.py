@@ -28,9 +28,8 @@ def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations
     """Run a fixed count of iterations on (..., n, m), or on its balanced problem. None if not even float64 will do."""
     balanced, masses = (scores, None) if balances_itself(scores, sizes) else balance(scores, sizes)
     try:
-        return Fused.apply(
-            balanced, _iterate, (masses, float(temperature), iterations, log, _history(balanced, iterations))
-        )
+        settings = masses, float(temperature), iterations, log, _history(balanced, iterations)
+        return Fused.apply(balanced, _forward, _iterate, settings)
     except _OutOfRangeError:
         result = iterate(scores.double(), sizes, temperature, iterations, log) if scores.itemsize == 4 else None
         return None if result is None else result.float()
@@ -44,6 +43,10 @@ def converge(
     settings = float(temperature), float(tolerance), limit, widest, log
     arguments = source, *_mass_arrays(masses, source), *settings, out.reshape(source.shape)
     return torch.from_numpy(out), run_batch(cpu_converge.converge, len(source), 30 * source.size, *arguments)
+
+
+def _forward(scores: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
+    return _iterate(scores, None, *settings), scores
 
 
 def _iterate(scores: Tensor, grad: Tensor | None, masses: Masses | None, *settings: Any) -> Tensor:

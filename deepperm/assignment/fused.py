@@ -1,4 +1,4 @@
-"""A fused kernel as a differentiable operation."""
+"""A pair of fused kernels as a differentiable operation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,19 +8,26 @@ from torch import Tensor
 
 
 class Fused(torch.autograd.Function):
-    """`run(scores, None, *settings)` gives the result, and `run(scores, grad, *settings)` the scores' gradient.
+    """Runs `forward(scores, *settings)`, which gives the result and the one tensor to keep.
 
-    No other tensor than the scores is kept in between.
+    The scores' gradient is `backward(kept, grad, *settings)`.
     """
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, run: Callable[..., Tensor], settings: tuple[Any, ...]) -> Tensor:
-        ctx.save_for_backward(scores)
-        ctx.run, ctx.settings = run, settings
-        return run(scores, None, *settings)
+    def forward(
+        ctx: Any,
+        scores: Tensor,
+        forward: Callable[..., tuple[Tensor, Tensor]],
+        backward: Callable[..., Tensor],
+        settings: tuple[Any, ...],
+    ) -> Tensor:
+        result, kept = forward(scores, *settings)
+        ctx.save_for_backward(kept)
+        ctx.run, ctx.settings = backward, settings
+        return result
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         if torch.is_grad_enabled():
             raise NotImplementedError("sinkhorn has first derivatives only, so it can't take create_graph=True")
-        return ctx.run(ctx.saved_tensors[0], grad, *ctx.settings), None, None
+        return ctx.run(ctx.saved_tensors[0], grad, *ctx.settings), None, None, None

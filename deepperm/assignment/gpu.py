@@ -9,14 +9,20 @@ from deepperm.assignment import gpu_kernels
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.problem import Masses, balance, is_square
 
-TILE, CELLS_PER_WARP = 8192, 256
+TILE, CELLS_PER_WARP, WARPS = 8192, 256, 8
 
 
 def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
     """Run a fixed count of iterations on (..., n, m), or on its balanced problem. It never waits for the device."""
     scores, masses = (scores, (None, None)) if is_square(scores, sizes) else balance(scores, sizes)
-    run = _opaque if torch.compiler.is_compiling() else _iterate  # an operator's dispatch would slow eager calls
-    return Fused.apply(scores, run, (*masses, float(temperature), iterations, log))
+    settings = *masses, float(temperature), iterations, log
+    if torch.compiler.is_compiling():  # an operator's dispatch would slow eager calls
+        return Fused.apply(scores, torch.ops.deepperm.forward, torch.ops.deepperm.backward, settings)
+    if scores.requires_grad and torch.is_grad_enabled():
+        return Fused.apply(scores, _forward, _backward, settings)
+    out = scores.new_empty(scores.shape)
+    _launch(gpu_kernels.forward, scores, (*masses, out, None), (float(temperature), iterations, int(log)))
+    return out
 
 
 def converge(
@@ -29,42 +35,51 @@ def converge(
     return out, not failures.cpu().any()
 
 
-def _iterate(
-    scores: Tensor,
-    grad: Tensor | None,
-    row_masses: Tensor | None,
-    column_masses: Tensor | None,
+def _forward(
+    scores: Tensor, rows: Tensor | None, columns: Tensor | None, temperature: float, iterations: int, log: bool
+) -> tuple[Tensor, Tensor]:
+    room = _room(scores, iterations)
+    _launch(gpu_kernels.forward, scores, (rows, columns, *room), (temperature, iterations, int(log)))
+    return room
+
+
+def _backward(
+    notes: Tensor,
+    grad: Tensor,
+    rows: Tensor | None,
+    columns: Tensor | None,
     temperature: float,
     iterations: int,
     log: bool,
 ) -> Tensor:
-    *batch, n, m = scores.shape
-    out = scores.new_empty(scores.shape)
-    if grad is None:
-        room: tuple[Tensor | None, ...] = None, out, None
-    else:
-        room = grad.contiguous(), torch.empty_like(out), scores.new_empty(*batch, iterations, n + m)
-    _launch(gpu_kernels.iterate, scores, (row_masses, column_masses, out, *room), (temperature, iterations, int(log)))
+    out = grad.new_empty(grad.shape)
+    tensors = rows, columns, out, notes, torch.empty_like(out)
+    _launch(gpu_kernels.backward, grad, tensors, (temperature, iterations, int(log)))
     return out
 
 
-_operator = torch.library.custom_op("deepperm::sinkhorn", _iterate, mutates_args=())
-_operator.register_fake(lambda scores, *_: scores.new_empty(scores.shape))
+def _room(scores: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
+    """For the result, and for the notes that backward needs."""
+    *batch, n, m = scores.shape
+    return scores.new_empty(scores.shape), scores.new_empty(*batch, n * m + iterations * (n + m))
 
 
-def _opaque(*arguments: Any) -> Tensor:
-    """`_iterate`, as one node of a compiled graph."""
-    return _operator(*arguments)
+torch.library.custom_op("deepperm::forward", _forward, mutates_args=()).register_fake(
+    lambda scores, rows, columns, temperature, iterations, log: _room(scores, iterations)
+)
+torch.library.custom_op("deepperm::backward", _backward, mutates_args=()).register_fake(
+    lambda notes, grad, *_: grad.new_empty(grad.shape)
+)
 
 
-def _launch(kernel: Any, scores: Tensor, tensors: tuple[Tensor | None, ...], settings: tuple[float, ...]) -> None:
-    n, m = scores.shape[-2:]
+def _launch(kernel: Any, matrices: Tensor, tensors: tuple[Tensor | None, ...], settings: tuple[float, ...]) -> None:
+    n, m = matrices.shape[-2:]
     columns = _power_of_two(m)
     rows = min(_power_of_two(n), max(TILE // columns, 1))
-    warps = min(max(rows * columns // CELLS_PER_WARP, 1), 8)
-    with torch.cuda.device_of(scores):
-        kernel[scores.numel() // (n * m),](
-            scores.contiguous(), *tensors, n, m, *settings, rows, columns, num_warps=warps
+    warps = min(max(rows * columns // CELLS_PER_WARP, 1), WARPS)
+    with torch.cuda.device_of(matrices):
+        kernel[matrices.numel() // (n * m),](
+            matrices.contiguous(), *tensors, n, m, *settings, rows, columns, num_warps=warps
         )
 
 

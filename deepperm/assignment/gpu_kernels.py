@@ -1,26 +1,24 @@
 """Fused Sinkhorn in Triton, in the log domain.
 
 One program takes one item through all its iterations, and normalises it in place, a tile of whole rows at a time.
-The item stays in the chip's caches meanwhile. `i` (rows, 1) and `j` (1, columns) number a tile's cells.
-Several threads may hold one cell, so a barrier stands between reading a cell and writing it, and the reverse.
+`tiling` is (n, m, i, j), where i (rows, 1) and j (1, columns) number a tile's cells. Several threads may hold one
+cell, so a barrier stands between reading a cell and writing it, and the reverse.
 """
 
 import triton
 import triton.language as tl
+from triton.language import tensor
 
-Tile = tl.tensor
 INF, LOWEST = tl.constexpr(float("inf")), tl.constexpr(-3.4e38)
 
 
 @triton.jit(do_not_specialize=["n", "iterations", "log"])
-def iterate(
-    scores: Tile,
-    row_masses: Tile,
-    column_masses: Tile,
-    out: Tile,
-    grad: Tile,
-    logits: Tile,
-    steps: Tile,
+def forward(
+    scores: tensor,
+    row_masses: tensor,
+    column_masses: tensor,
+    out: tensor,
+    notes: tensor,
     n: int,
     m: int,
     temperature: float,
@@ -29,42 +27,63 @@ def iterate(
     rows: tl.constexpr,
     columns: tl.constexpr,
 ) -> None:
-    """Write the plan to `out` or, given `grad`, note what each step subtracts in `steps` and undo them one by one.
-
-    `logits` is room for the iteration. Without `grad` it may be `out` itself.
-    """
-    item = tl.program_id(0).to(tl.int64)
-    i, j = tl.arange(0, rows)[:, None], tl.arange(0, columns)[None, :]
-    scores, logits, out = scores + item * n * m, logits + item * n * m, out + item * n * m
+    """Write the plan to `out`. Any `notes` get its logarithm, then what each iteration took from rows and columns."""
+    item, j = tl.program_id(0).to(tl.int64), tl.arange(0, columns)[None, :]
+    tiling = n, m, tl.arange(0, rows)[:, None], j
+    out += item * n * m
+    logits, steps = out, None
+    if notes is not None:
+        logits = notes + item * (n * m + iterations * (n + m))
+        steps = logits + n * m
     log_columns = _log_masses(column_masses, j, m)
-    if grad is not None:
-        steps += item * iterations * (n + m)
-    _lay_out(scores, logits, temperature, n, m, i, j)
-    peak, excess, done = tl.zeros_like(log_columns), tl.zeros_like(log_columns), 0
+    peak, excess, _ = _begin(scores + item * n * m, logits, row_masses, temperature, steps, tiling)
+    done = 0
     while done < iterations:
-        peak, excess = _sweep(logits, row_masses, peak, excess, steps, n, m, i, j)
         excess -= log_columns
-        if grad is not None:
+        if steps is not None:
             tl.store(steps + n + j, peak + excess, j < m)
             steps += n + m
         done += 1
-    if grad is None:
-        _finish(logits, out, peak, excess, log, n, m, i, j)
-    else:
-        totals = _seed(logits, grad + item * n * m, out, peak, excess, log, temperature, n, m, i, j)
-        while done > 0:
-            steps -= n + m
-            totals = _undo(logits, row_masses, log_columns, totals, steps, out, n, m, i, j)
-            done -= 1
+        if done < iterations:
+            peak, excess = tl.zeros_like(peak), _sweep(logits, row_masses, peak, excess, steps, tiling)
+    _finish(logits, out, peak, excess, log, tiling)
+
+
+@triton.jit(do_not_specialize=["n", "iterations", "log"])
+def backward(
+    grad: tensor,
+    row_masses: tensor,
+    column_masses: tensor,
+    out: tensor,
+    notes: tensor,
+    logits: tensor,
+    n: int,
+    m: int,
+    temperature: float,
+    iterations: int,
+    log: int,
+    rows: tl.constexpr,
+    columns: tl.constexpr,
+) -> None:
+    """Write the scores' gradient to `out`, by undoing the steps in `notes` one by one in the room `logits`."""
+    item, j = tl.program_id(0).to(tl.int64), tl.arange(0, columns)[None, :]
+    tiling = n, m, tl.arange(0, rows)[:, None], j
+    logits, out = logits + item * n * m, out + item * n * m
+    notes += item * (n * m + iterations * (n + m))
+    log_columns = _log_masses(column_masses, j, m)
+    totals = _seed(notes, grad + item * n * m, logits, out, log, temperature, tiling)
+    while iterations > 0:
+        iterations -= 1
+        totals = _undo(logits, out, row_masses, log_columns, totals, notes + n * m + iterations * (n + m), tiling)
 
 
 @triton.jit(do_not_specialize=["n", "limit", "log"])
 def converge(
-    scores: Tile,
-    row_masses: Tile,
-    column_masses: Tile,
-    out: Tile,
-    failures: Tile,
+    scores: tensor,
+    row_masses: tensor,
+    column_masses: tensor,
+    out: tensor,
+    failures: tensor,
     n: int,
     m: int,
     temperature: float,
@@ -76,33 +95,32 @@ def converge(
     columns: tl.constexpr,
 ) -> None:
     """Follow `plain.converge`, but stop each item on its own. One whose logits span over `widest` fails at once."""
-    item = tl.program_id(0).to(tl.int64)
-    i, j = tl.arange(0, rows)[:, None], tl.arange(0, columns)[None, :]
-    scores, out = scores + item * n * m, out + item * n * m
+    item, j = tl.program_id(0).to(tl.int64), tl.arange(0, columns)[None, :]
+    tiling = n, m, tl.arange(0, rows)[:, None], j
+    out += item * n * m
     log_columns = _log_masses(column_masses, j, m)
-    if _lay_out(scores, out, temperature, n, m, i, j) > widest:
-        limit = 0
-    zeros = tl.zeros_like(log_columns)
-    peak, excess, drift, error, done = zeros, zeros, zeros, INF, 0
-    while (done < limit) & (error > tolerance):
-        peak, excess = _sweep(out, row_masses, peak, excess + drift, None, n, m, i, j)
-        excess -= log_columns
-        error = tl.max(tl.abs(tl.exp(peak + excess) - 1))
+    peak, excess, span = _begin(scores + item * n * m, out, row_masses, temperature, None, tiling)
+    zeros = tl.zeros_like(peak)
+    excess, drift, error, done = excess - log_columns, zeros, INF, 1
+    while (done < limit) & (error > tolerance) & (span <= widest):
+        peak, excess = zeros, _sweep(out, row_masses, peak, excess + drift, None, tiling) - log_columns
+        error = tl.max(tl.abs(tl.exp(excess) - 1))
         momentum = tl.minimum(tl.maximum(done - 2, 0) / (done + 6), 0.98)
-        drift = (drift + tl.minimum(tl.maximum(peak + excess, -1.0), 1.0)) * momentum
+        drift = tl.clamp((drift + tl.clamp(excess, -1.0, 1.0)) * momentum, -20.0, 20.0)  # `_sweep` takes no more
         done += 1
-    _finish(out, out, zeros, zeros, log, n, m, i, j)
+    _finish(out, out, zeros, zeros, log, tiling)
     tl.store(failures + item, error > tolerance)
 
 
 @triton.jit
-def _tile(first: int, n: int, m: int, i: Tile, j: Tile) -> tuple[Tile, Tile]:
-    """The offsets of the tile that begins at row `first`, and which of them lie in the item."""
-    return (i + first) * m + j, (i + first < n) & (j < m)
+def _tile(first: int, tiling: tl.tuple) -> tuple[tensor, tensor, tensor]:
+    """The rows of the tile that begins at row `first`, its cells' offsets, and which of them lie in the item."""
+    n, m, i, j = tiling
+    return i + first, (i + first) * m + j, (i + first < n) & (j < m)
 
 
 @triton.jit
-def _log_masses(masses: Tile, lines: Tile, count: int) -> Tile:
+def _log_masses(masses: tensor, lines: tensor, count: int) -> tensor:
     result = tl.zeros(lines.shape, tl.float32)
     if masses is not None:
         result = tl.log(tl.maximum(tl.load(masses + tl.program_id(0) * count + lines, lines < count, other=1.0), 1.0))
@@ -110,58 +128,71 @@ def _log_masses(masses: Tile, lines: Tile, count: int) -> Tile:
 
 
 @triton.jit
-def _split(peak: Tile, total: Tile) -> tuple[Tile, Tile]:
-    """A log-sum-exp in two parts, as a large peak would swallow the rest. Both are 0 for a line that is all -inf."""
-    return tl.where(total == 0, 0.0, peak), tl.log(tl.where(total == 0, 1.0, total))
+def _log_sum(total: tensor) -> tensor:
+    """0 for a line that is all -inf, which stays so."""
+    return tl.log(tl.where(total == 0, 1.0, total))
 
 
 @triton.jit
-def _lay_out(scores: Tile, logits: Tile, temperature: float, n: int, m: int, i: Tile, j: Tile) -> Tile:
-    """Write `plain.to_logits` of the scores, and return their span."""
-    first, span = 0, 0.0
+def _begin(
+    scores: tensor, logits: tensor, row_masses: tensor, temperature: float, steps: tensor, tiling: tl.tuple
+) -> tuple[tensor, tensor, tensor]:
+    """Write `plain.to_logits` of the scores, with the rows normalised.
+
+    Returns the columns' log-sum-exp, as a peak and a rest that a large peak would swallow, and the logits' span.
+    """
+    n, _, i, j = tiling
+    first, span, peak, total = 0, 0.0, tl.full(j.shape, LOWEST, tl.float32), tl.zeros(j.shape, tl.float32)
     while first < n:
-        cells, inside = _tile(first, n, m, i, j)
+        lines, cells, inside = _tile(first, tiling)
         given = tl.load(scores + cells, inside, other=-INF)
         x = (given - tl.maximum(tl.max(given, 1, keep_dims=True), LOWEST)) / temperature
-        x = tl.where(x < LOWEST / 4, LOWEST / 4, x)
+        x = tl.where(given == -INF, given, tl.where(x < LOWEST / 4, LOWEST / 4, x))
         span = tl.maximum(span, tl.max(tl.where(given == -INF, 0.0, -x)))
-        tl.store(logits + cells, tl.where(given == -INF, given, x), inside)
-        first += i.shape[0]
-    tl.debug_barrier()
-    return span
-
-
-@triton.jit
-def _sweep(
-    logits: Tile, row_masses: Tile, peak: Tile, excess: Tile, steps: Tile, n: int, m: int, i: Tile, j: Tile
-) -> tuple[Tile, Tile]:
-    """Subtract `peak` and `excess` from the columns, normalise the rows, and return the columns' log-sum-exp."""
-    first, highest, total = 0, tl.full(j.shape, LOWEST, tl.float32), tl.zeros(j.shape, tl.float32)
-    while first < n:
-        cells, inside = _tile(first, n, m, i, j)
-        x = tl.load(logits + cells, inside, other=-INF) - peak - excess
-        top = tl.maximum(tl.max(x, 1, keep_dims=True), LOWEST)
-        top, rest = _split(top, tl.sum(tl.exp(x - top), 1, keep_dims=True))
-        rest -= _log_masses(row_masses, i + first, n)
-        x = x - top - rest
-        higher = tl.maximum(highest, tl.max(x, 0, keep_dims=True))
-        total = total * tl.exp(highest - higher) + tl.sum(tl.exp(x - higher), 0, keep_dims=True)
-        highest = higher
-        tl.debug_barrier()
-        tl.store(logits + cells, x, inside)
+        step = _log_sum(tl.sum(tl.exp(x), 1, keep_dims=True)) - _log_masses(row_masses, lines, n)
+        higher = tl.maximum(peak, tl.max(x - step, 0, keep_dims=True))
+        peak, total = higher, total * tl.exp(peak - higher) + tl.sum(tl.exp(x - step - higher), 0, keep_dims=True)
+        tl.store(logits + cells, x - step, inside)
         if steps is not None:
-            tl.store(steps + i + first, top + rest, i + first < n)
+            tl.store(steps + lines, step, lines < n)
         first += i.shape[0]
     tl.debug_barrier()
-    return _split(highest, total)
+    return tl.where(total == 0, 0.0, peak), _log_sum(total), span
 
 
 @triton.jit
-def _finish(logits: Tile, out: Tile, peak: Tile, excess: Tile, log: int, n: int, m: int, i: Tile, j: Tile) -> None:
+def _sweep(logits: tensor, row_masses: tensor, peak: tensor, excess: tensor, steps: tensor, tiling: tl.tuple) -> tensor:
+    """Subtract `peak` and `excess` from the columns, normalise the rows, and return the columns' log-sum-exp.
+
+    After one iteration no line's sum is further from its mass than a factor of n + m, so the sums need no shift.
+    """
+    n, _, i, j = tiling
+    first, totals = 0, tl.zeros(j.shape, tl.float32)
+    while first < n:
+        lines, cells, inside = _tile(first, tiling)
+        x = tl.load(logits + cells, inside, other=-INF) - peak - excess
+        plan = tl.exp(x)
+        step = _log_sum(tl.sum(plan, 1, keep_dims=True)) - _log_masses(row_masses, lines, n)
+        totals += tl.sum(plan * tl.exp(-step), 0, keep_dims=True)
+        tl.debug_barrier()
+        tl.store(logits + cells, x - step, inside)
+        if steps is not None:
+            tl.store(steps + lines, step, lines < n)
+        first += i.shape[0]
+    tl.debug_barrier()
+    return _log_sum(totals)
+
+
+@triton.jit
+def _finish(logits: tensor, out: tensor, peak: tensor, excess: tensor, log: int, tiling: tl.tuple) -> None:
+    """Take the last step on the columns, and write the result. `out` may be `logits` itself."""
+    n, _, i, _ = tiling
     first = 0
     while first < n:
-        cells, inside = _tile(first, n, m, i, j)
+        _lines, cells, inside = _tile(first, tiling)
         x = tl.load(logits + cells, inside, other=-INF) - peak - excess
+        tl.debug_barrier()
+        tl.store(logits + cells, x, inside)
         tl.debug_barrier()
         tl.store(out + cells, tl.where(log != 0, x, tl.exp(x)), inside)
         first += i.shape[0]
@@ -169,28 +200,18 @@ def _finish(logits: Tile, out: Tile, peak: Tile, excess: Tile, log: int, n: int,
 
 @triton.jit
 def _seed(
-    logits: Tile,
-    grad: Tile,
-    out: Tile,
-    peak: Tile,
-    excess: Tile,
-    log: int,
-    temperature: float,
-    n: int,
-    m: int,
-    i: Tile,
-    j: Tile,
-) -> Tile:
-    """Finish the log plan, write its gradient over the temperature to `out`, and return that one's column sums."""
-    _finish(logits, logits, peak, excess, 1, n, m, i, j)
-    tl.debug_barrier()
+    log_plan: tensor, grad: tensor, logits: tensor, out: tensor, log: int, temperature: float, tiling: tl.tuple
+) -> tensor:
+    """Copy the log plan to `logits`, write its gradient over the temperature to `out`, and sum that one's columns."""
+    n, _, i, j = tiling
     first, totals = 0, tl.zeros(j.shape, tl.float32)
     while first < n:
-        cells, inside = _tile(first, n, m, i, j)
-        x = tl.load(logits + cells, inside, other=-INF)
+        _lines, cells, inside = _tile(first, tiling)
+        x = tl.load(log_plan + cells, inside, other=-INF)
         g = tl.where(x == -INF, 0.0, tl.load(grad + cells, inside, other=0.0))
         g *= tl.where(log != 0, 1.0, tl.exp(x)) / temperature
         totals += tl.sum(g, 0, keep_dims=True)
+        tl.store(logits + cells, x, inside)
         tl.store(out + cells, g, inside)
         first += i.shape[0]
     tl.debug_barrier()
@@ -199,30 +220,27 @@ def _seed(
 
 @triton.jit
 def _undo(
-    logits: Tile,
-    row_masses: Tile,
-    log_columns: Tile,
-    totals: Tile,
-    steps: Tile,
-    out: Tile,
-    n: int,
-    m: int,
-    i: Tile,
-    j: Tile,
-) -> Tile:
+    logits: tensor,
+    out: tensor,
+    row_masses: tensor,
+    log_columns: tensor,
+    totals: tensor,
+    steps: tensor,
+    tiling: tl.tuple,
+) -> tensor:
     """Take the logits and their gradient in `out` back by one iteration. `totals` are the gradient's column sums."""
+    n, m, i, j = tiling
     column_step = tl.load(steps + n + j, j < m, other=0.0)
     first, earlier = 0, tl.zeros(j.shape, tl.float32)
     while first < n:
-        cells, inside = _tile(first, n, m, i, j)
-        x = tl.load(logits + cells, inside, other=-INF)
+        lines, cells, inside = _tile(first, tiling)
+        x, row_step = tl.load(logits + cells, inside, other=-INF), tl.load(steps + lines, lines < n, other=0.0)
         g = tl.load(out + cells, inside, other=0.0) - tl.exp(x - log_columns) * totals
         x += column_step
-        g -= tl.exp(x - _log_masses(row_masses, i + first, n)) * tl.sum(g, 1, keep_dims=True)
-        x += tl.load(steps + i + first, i + first < n, other=0.0)
+        g -= tl.exp(x - _log_masses(row_masses, lines, n)) * tl.sum(g, 1, keep_dims=True)
         earlier += tl.sum(g, 0, keep_dims=True)
         tl.debug_barrier()
-        tl.store(logits + cells, x, inside)
+        tl.store(logits + cells, x + row_step, inside)
         tl.store(out + cells, g, inside)
         first += i.shape[0]
     tl.debug_barrier()

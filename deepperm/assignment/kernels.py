@@ -10,7 +10,8 @@ from torch import Tensor
 
 from deepperm.assignment import cpu
 
-WIDEST, LARGEST = 4096, 2**18  # the columns and the cells of an item that one multiprocessor takes well
+WIDEST = 4096  # columns that fit in a tile
+LARGE, FEW = 2**19, 12  # an item gets one multiprocessor, so fewer items of more cells would leave the card idle
 
 # Triton builds its launcher with a C compiler, which a cluster's nodes or a container may lack.
 _HAS_TRITON = bool(find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")))
@@ -29,4 +30,4 @@ def _suits_triton(scores: Tensor) -> bool:
     if not (scores.is_cuda and _HAS_TRITON and scores.dtype == torch.float32):
         return False
     n, m = scores.shape[-2:]
-    return m < WIDEST and n * m <= LARGEST and os.environ.get("DEEPPERM_TRITON") != "0"
+    return m < WIDEST and (n * m <= LARGE or scores.numel() >= FEW * n * m) and os.environ.get("DEEPPERM_TRITON") != "0"

@@ -15,11 +15,12 @@ from tests.commands import process
 COMPILE = """
 import itertools, triton
 from triton.backends.compiler import GPUTarget
-from deepperm.assignment.gpu_kernels import converge, iterate
+from deepperm.assignment.gpu_kernels import backward, converge, forward
 
 variants = [
-    (iterate, 8, ["row_masses", "column_masses", "grad", "steps"]),
-    (iterate, 64, []),
+    (forward, 8, ["row_masses", "column_masses", "notes"]),
+    (forward, 64, []),
+    (backward, 64, []),
     (converge, 8, []),
 ]
 for capability, (kernel, side, absent) in itertools.product((80, 90), variants):
@@ -38,7 +39,7 @@ def test_the_kernels_compile_for_a100_and_h100(tmp_path):
     output = process(
         sys.executable, "-c", COMPILE, env=os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     )
-    assert output.count("80 True") == output.count("90 True") == 3
+    assert output.count("80 True") == output.count("90 True") == 4
 
 
 def test_a_training_loss_never_reads_a_value():

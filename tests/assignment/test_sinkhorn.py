@@ -81,7 +81,7 @@ def with_gradient(function, scores, weights):
 )
 def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature, iterations, log, dtype):
     if path == "triton":  # the interpreter takes milliseconds a step
-        batch, iterations = min(batch, 2), min(iterations, 20)
+        batch, iterations = min(batch, 2), min(iterations, 6)
     generator = torch.Generator().manual_seed(seed)
     scores, weights = torch.randn(2, batch, n, n + extra, generator=generator, dtype=dtype)
     ours = with_gradient(lambda s: (log_sinkhorn if log else sinkhorn)(s, temperature, iterations), scores, weights)
@@ -89,6 +89,9 @@ def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature
     expected = with_gradient(lambda s: finish(poster(s, temperature, iterations)), scores, weights)
     slack = 1e-9 if dtype == torch.float64 else 3e-4
     assert_close(ours[0], expected[0], atol=slack, rtol=slack)
+    assert_close(
+        (log_sinkhorn if log else sinkhorn)(scores, temperature, iterations).double(), ours[0], atol=slack, rtol=slack
+    )
     assert_close(ours[1], expected[1], atol=slack * (1 + expected[1].abs().max() + 1 / temperature), rtol=0)
 
 
