@@ -1,6 +1,6 @@
 """Four-digit MNIST beside the diffsort package: the same network, batches, optimizer and processor time.
 
-python -m benchmarks.mnist ROOT [SECONDS]
+python -m benchmarks.mnist ROOT [SECONDS [METHOD ...]]
 
 The network gives each digit's cell a softmax over 32 codes. diffsort needs one number an image, so its codes have
 learned values, as in `ScoreHead`. Settings are chosen on validation data, in runs a tenth as long. Three seeds then
@@ -49,8 +49,8 @@ def diffsort_loss(steepness: float) -> Loss:
 
 
 METHODS = {
-    "deepperm": (LexicalHead, sinkhorn_loss, [{"temperature": t, "floor": 0.0} for t in (1.0, 0.5)]),
-    "diffsort": (ScoreHead, diffsort_loss, [{"steepness": s} for s in (10.0, 30.0)]),
+    "deepperm": (LexicalHead, sinkhorn_loss, [{"temperature": t, "floor": 0.0} for t in (1.0, 2.0, 4.0)]),
+    "diffsort": (ScoreHead, diffsort_loss, [{"steepness": s} for s in (10.0, 30.0, 100.0)]),
     "deepperm, one number": (ScoreHead, sinkhorn_loss, [{"temperature": t, "floor": 0.05} for t in (0.3, 0.1)]),
 }
 
@@ -99,17 +99,17 @@ def trial(root: str, seconds: float, split: str, method: str, setting: int, rate
     return exact_matches(data, split, backbone, max(heads, key=partial(exact_matches, data, "val", backbone)))
 
 
-def main(root: str, seconds: str = "600") -> None:
+def main(root: str, seconds: str = "600", *methods: str) -> None:
     title = f"Exact match after {seconds} s on one core: mean ± deviation of 3 seeds"
     heading(title, "method", "settings", "rate", *(f"n = {n}" for n in LENGTHS))
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         finals = {}
-        for method, (_, _, settings) in METHODS.items():
-            grid = list(itertools.product(range(len(settings)), RATES))
+        for method in methods or METHODS:
+            grid = list(itertools.product(range(len(METHODS[method][2])), RATES))
             tried = pool.map(partial(trial, root, float(seconds) / 10, "val", method, seed=0), *zip(*grid, strict=True))
             finals[method] = max(zip(tried, grid, strict=True))[1]
         final = partial(pool.submit, trial, root, float(seconds), "test")
-        runs = [{method: final(method, *finals[method], seed) for method in METHODS} for seed in range(3)]
+        runs = [{method: final(method, *finals[method], seed) for method in finals} for seed in range(3)]
         for method, (setting, rate) in finals.items():
             chosen = ", ".join(f"{name} {value:g}" for name, value in METHODS[method][2][setting].items())
             table = 100 * np.array([own[method].result() for own in runs])

@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 
 from deepperm.app import errors, job, sweep
 from deepperm.app.placement import Placement
+from deepperm.app.usage import usage
 
 PACKAGED = Path(__file__).resolve().parents[1] / "conf"
 CONF = PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[1] / "conf"
@@ -65,6 +66,7 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would print errors itself
     sys.path.append(str(Path.cwd()))  # for the user's own backbones
     arguments = sys.argv[1:]
+    wants_help = arguments in (["--help"], ["-h"])
     many = any(SWEEPING.fullmatch(argument) for argument in arguments)
     placement = Placement.find()
     if many and placement.processes > 1:
@@ -88,6 +90,9 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
         # Hydra 1.3 needs both of these, and 1.4 frowns on them.
         warnings.filterwarnings("ignore", r"(?s).*(version_base|register_new_resolver)")
         OmegaConf.register_new_resolver("slurm_gpus", lambda kind, n: None if kind == "cpu" else n, replace=True)
+        if wants_help:
+            print(usage(CONF, config))
+            sys.exit()
         main = hydra.main(str(CONF), config, version_base="1.3")(guarded)
     main()
 

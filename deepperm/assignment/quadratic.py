@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from deepperm.assignment.linear import linear_assignment
 from deepperm.assignment.products import inner_products
@@ -87,8 +88,11 @@ class PartProblem:
         """The hard matching with the highest total of `scores`: each part's regions, and its centroids."""
         slots = scores if self.capacity == 1 else scores.repeat_interleave(self.capacity, 1)
         chosen = linear_assignment(slots).unflatten(1, (-1, self.capacity)).sort().values
-        images = torch.arange(len(chosen), device=chosen.device)
-        return chosen, self.descriptors[images[:, None, None], chosen].mean((0, 2))
+        images, regions, _ = self.descriptors.shape
+        rows = chosen + regions * torch.arange(images, device=chosen.device)[:, None, None]
+        return chosen, embedding_bag(
+            rows.transpose(0, 1).flatten(1), self.descriptors.flatten(0, 1), mode="sum"
+        ) / self.mass
 
     def solution(self, matching: Tensor, objectives: list[float]) -> "Solution":
         """Measure how well `matching` keeps the constraints."""

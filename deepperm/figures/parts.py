@@ -1,31 +1,40 @@
-"""Pictures of parts."""
+"""Pictures of parts. A part is known by its number within its class."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 from torchvision.transforms.v2.functional import resized_crop
 
 from deepperm.figures.sheets import Box, Panel, in_rows, sheet
 
+CONTEXT = 0.45  # the least side of a crop, as a share of the image's shorter one
 
-def part_crops(images: Any, rows: Sequence[Sequence[tuple[int, list[float], str]]], classes: Sequence[str]) -> Figure:
-    """A row of crops for each class. A crop is the number of one of the `images`, a box and a caption."""
-    panels = [[Panel(_crop(images[index], box), caption) for index, box, caption in row] for row in rows]
+
+def part_crops(images: Any, rows: Sequence[Sequence[tuple[int, list[float], int]]], classes: Sequence[str]) -> Figure:
+    """A row of crops for each class. A crop is the number of one of the `images`, a box and a part."""
+    panels = [[_in_context(images[index], box, part) for index, box, part in row] for row in rows]
     return sheet(panels, "Each class's top parts, where they respond most in the test images", classes, inches=0.85)
 
 
 def boxed_images(
-    images: Sequence[Tensor], captions: Sequence[str], boxes: Sequence[Sequence[tuple[list[float], str]]]
+    images: Sequence[Tensor], captions: Sequence[str], boxes: Sequence[Sequence[tuple[list[float], int]]]
 ) -> Figure:
     panels = [
-        Panel(image, caption, boxes=[Box(corners, label, k) for k, (corners, label) in enumerate(own)])
+        Panel(image, caption, boxes=[Box(corners, str(part), part) for corners, part in own])
         for image, caption, own in zip(images, captions, boxes, strict=True)
     ]
-    return sheet(in_rows(panels, 4), "The predicted class, and the parts that did most to decide it", inches=2.4)
+    return sheet(in_rows(panels, 4), "The predicted class, and those of its parts that added most", inches=2.4)
 
 
-def _crop(image: Tensor, box: list[float]) -> Tensor:
-    x0, y0, x1, y1 = (int(corner * side) for corner, side in zip(box, image.shape[:0:-1] * 2, strict=True))
-    return resized_crop(image, y0, x0, max(y1 - y0, 1), max(x1 - x0, 1), [96, 96])
+def _in_context(image: Tensor, box: list[float], part: int) -> Panel:
+    """A box with its surroundings, which the network sees too."""
+    extent = torch.tensor(image.shape[:0:-1])
+    corners = torch.tensor(box).view(2, 2) * extent
+    sides = (corners[1] - corners[0]).max().clamp(min=CONTEXT * extent.min()).minimum(extent).ceil()
+    origin = (corners.mean(0) - sides / 2).clamp(min=0).minimum(extent - sides).floor()
+    (left, top), (width, height) = origin.int().tolist(), sides.int().tolist()
+    inside = Box(((corners - origin) / sides).flatten().tolist(), "", part)
+    return Panel(resized_crop(image, top, left, height, width, [96, 96]), f"part {part}", boxes=[inside])

@@ -74,7 +74,15 @@ def _draw(axes: Axes, panel: Panel) -> None:
         corner, paint = (x0 * width, y0 * height), PALETTE((2 * colour + colour // 10) % 20)
         axes.add_patch(Rectangle(corner, (x1 - x0) * width, (y1 - y0) * height, fill=False, color=paint, lw=1.5))
         backing = {"color": paint, "pad": 0.5}
-        axes.text(*corner, label, va="top", fontsize=6, color="black", bbox=backing, parse_math=False)
+        axes.text(
+            *corner,
+            label,
+            va="bottom" if y0 > 0.05 else "top",
+            fontsize=7,
+            color="black",
+            bbox=backing,
+            parse_math=False,
+        )
     colour_of = {None: "black", True: RIGHT, False: WRONG}
     style = {"ha": "center", "va": "top", "fontsize": 7.5, "color": colour_of[panel.right], "parse_math": False}
     axes.annotate(panel.caption, (0.5, 0), (0, -2), "axes fraction", "offset points", **style)  # type: ignore[arg-type]

@@ -123,7 +123,9 @@ class PartClassifier(Task):
             rows = [self._top_crops(label, seen, split) for label in range(len(self.classes))[start : start + 8]]
             figures[f"top_parts_{start // 8 + 1}"] = part_crops(files, rows, self.classes[start : start + 8])
         if self.objectives:
-            figures["objective"] = curves(self.objectives, "solver step", "objective J")
+            figures["objective"] = curves(
+                self.objectives, "solver step (at 0, parts may still share regions)", "objective J"
+            )
         return figures
 
     def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
@@ -155,8 +157,10 @@ class PartClassifier(Task):
         return Summary(*(torch.cat(field)[order] for field in zip(*shares, strict=True)))
 
     def _judge(self, image: Described) -> Seen:
-        verdict = self.model(image)
-        weights, parts = verdict.evidence.topk(min(SHOWN, len(verdict.evidence)))
+        verdict, size = self.model(image), self.discovery.parts
+        first = int(verdict.scores.argmax()) * size
+        weights, own = verdict.evidence[first : first + size].topk(min(SHOWN, size))
+        parts = first + own
         boxes = image.boxes[verdict.summary.best]
         return {
             "scores": verdict.scores[None],
@@ -179,17 +183,17 @@ class PartClassifier(Task):
 
     def _boxed(self, files: ImageFiles, seen: Seen) -> Iterator[tuple[str, Figure]]:
         shown = spread(len(files), 16)
-        boxes = [[(box, self._name(part)) for part, _, box in seen["reasons"][index]] for index in shown]
+        boxes = [[(box, part % self.discovery.parts) for part, _, box in seen["reasons"][index]] for index in shown]
         captions = [self.classes[seen["scores"][index].argmax()] for index in shown]
         yield "parts", boxed_images([files[index] for index in shown], captions, boxes)
 
-    def _top_crops(self, label: int, seen: Seen, split: Split) -> list[tuple[int, list[float], str]]:
+    def _top_crops(self, label: int, seen: Seen, split: Split) -> list[tuple[int, list[float], int]]:
         """The three strongest finds of each of the parts that best set the class apart."""
         own, size = split.targets[:, label], self.discovery.parts
         peaks = seen["peaks"][:, label * size : (label + 1) * size]
         contrast = ((peaks[own].mean(0) - peaks.mean(0)) / peaks.std(0)).nan_to_num()
         return [
-            (index, seen["boxes"][index, label * size + part].tolist(), f"part {part}")
+            (index, seen["boxes"][index, label * size + part].tolist(), part)
             for part in contrast.argsort(descending=True)[:SHOWN].tolist()
             for index in peaks[:, part].argsort(descending=True)[:3].tolist()
         ]

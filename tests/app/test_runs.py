@@ -259,11 +259,15 @@ def test_every_config_composes_from_our_building_blocks(override, capsys):
     assert not list(checkpoint._foreign([config["data"], config["model"]]))
 
 
-def test_help_lists_the_experiments(capsys):
-    with pytest.raises(SystemExit):
-        command("train", "--help")
-    text = capsys.readouterr().out
-    assert all(word in text for word in ("rank_pubfig", "parts_folder", "data.root="))
+@pytest.mark.parametrize(("name", "word"), [("train", "rank_pubfig"), ("evaluate", "devices"), ("predict", "input")])
+def test_the_quick_help_is_hydras(name, word, capsys):
+    texts = []
+    for arguments in ["--help"], ["--help", "--help"]:
+        with pytest.raises(SystemExit):
+            command(name, *arguments)
+        texts.append(capsys.readouterr().out)
+    assert texts[0] == texts[1]
+    assert word in texts[0]
 
 
 def test_scores_do_not_depend_on_the_batch(trained):

@@ -171,3 +171,13 @@ def test_a_checkpoint_of_format_1_still_gives_its_answers():
     model = deepperm.load(Path(__file__).with_name("format_1.ckpt"))
     scores = model(torch.linspace(0, 1, 2 * 3 * 8 * 24).view(2, 3, 8, 24))
     assert scores[:, 0].tolist() == pytest.approx([0.34165, 0.35298], abs=1e-4)
+
+
+def test_the_parts_that_explain_an_image_are_those_of_its_class(trained):
+    table = deepperm.load(trained("parts") / "model.ckpt").predict(demo_scenes() / "test")
+    for name, spelled in zip(table["class"], table["parts"], strict=True):
+        reasons = json.loads(spelled)
+        assert {reason["part"].rsplit(" ", 1)[0] for reason in reasons} == {name}
+        assert [reason["evidence"] for reason in reasons] == sorted(
+            (reason["evidence"] for reason in reasons), reverse=True
+        )
