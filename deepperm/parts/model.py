@@ -47,7 +47,7 @@ class PartModel(nn.Module):
         classes: int,
         parts: int,
         depth: int,
-        encoding: str = "wcop+whole",
+        encoding: str = "ncop+whole",
         components: int = 512,
         costs: Sequence[float] = (1.0,),
         temperature: float = 0.5,

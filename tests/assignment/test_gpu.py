@@ -65,3 +65,11 @@ def test_solvers_agree_with_the_cpu(solver):
         for d in ("cpu", "cuda")
     )
     assert_close(there.cpu(), here)
+
+
+@pytest.mark.gpu
+def test_a_node_without_a_c_compiler_gets_the_plain_path(tmp_path):
+    code = "import torch, deepperm; print(deepperm.sinkhorn(torch.eye(2).cuda(), iterations=3))"
+    output = process(sys.executable, "-c", code, env=os.environ | {"CC": "false", "TRITON_CACHE_DIR": str(tmp_path)})
+    assert "slower path" in output
+    assert "0.7311" in output
