@@ -17,7 +17,7 @@ discovery:
   parts: 4
   capacity: 24
   absence: 0.0
-  ridge: 1.0
+  ridge: 10.0
   centre: true
   overlap: 0.6
 classifier:

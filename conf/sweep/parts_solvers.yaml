@@ -7,5 +7,6 @@ hydra:
       model.describer.regions.count: 128
       model.discovery.parts: 16
       model.discovery.capacity: 1
+      model.discovery.ridge: 1.0
       model/solver: hungarian,ipfp,isa,isa_h,gfb,gfb_rho
       model.classifier.encoding: bop,sbop,cop,pcop,sbop+pcop

@@ -9,7 +9,7 @@ from deepperm.assignment import gpu_kernels
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.problem import Masses, balance, is_square
 
-TILE, CELLS_PER_WARP, WARPS = 8192, 256, 8
+TILE, CELLS_PER_WARP, WARPS = 8192, 512, 16
 
 
 def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
@@ -60,8 +60,8 @@ def _backward(
 
 def _room(scores: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
     """For the result, and for the notes that backward needs."""
-    *batch, n, m = scores.shape
-    return scores.new_empty(scores.shape), scores.new_empty(*batch, n * m + iterations * (n + m))
+    (n, m), cells = scores.shape[-2:], scores.numel()
+    return scores.new_empty(scores.shape), scores.new_empty(cells + cells // (n * m) * iterations * (n + m))
 
 
 torch.library.custom_op("deepperm::forward", _forward, mutates_args=()).register_fake(

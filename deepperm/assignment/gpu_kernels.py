@@ -27,14 +27,13 @@ def forward(
     rows: tl.constexpr,
     columns: tl.constexpr,
 ) -> None:
-    """Write the plan to `out`. Any `notes` get its logarithm, then what each iteration took from rows and columns."""
+    """Write the plan to `out`. Any `notes` get its logarithm, and what each iteration took from rows and columns."""
     item, j = tl.program_id(0).to(tl.int64), tl.arange(0, columns)[None, :]
     tiling = n, m, tl.arange(0, rows)[:, None], j
     out += item * n * m
     logits, steps = out, None
     if notes is not None:
-        logits = notes + item * (n * m + iterations * (n + m))
-        steps = logits + n * m
+        logits, steps = _own_notes(notes, item, n, m, iterations)
     log_columns = _log_masses(column_masses, j, m)
     peak, excess, _ = _begin(scores + item * n * m, logits, row_masses, temperature, steps, tiling)
     done = 0
@@ -69,12 +68,12 @@ def backward(
     item, j = tl.program_id(0).to(tl.int64), tl.arange(0, columns)[None, :]
     tiling = n, m, tl.arange(0, rows)[:, None], j
     logits, out = logits + item * n * m, out + item * n * m
-    notes += item * (n * m + iterations * (n + m))
+    log_plan, steps = _own_notes(notes, item, n, m, iterations)
     log_columns = _log_masses(column_masses, j, m)
-    totals = _seed(notes, grad + item * n * m, logits, out, log, temperature, tiling)
+    totals = _seed(log_plan, grad + item * n * m, logits, out, log, temperature, tiling)
     while iterations > 0:
         iterations -= 1
-        totals = _undo(logits, out, row_masses, log_columns, totals, notes + n * m + iterations * (n + m), tiling)
+        totals = _undo(logits, out, row_masses, log_columns, totals, steps + iterations * (n + m), tiling)
 
 
 @triton.jit(do_not_specialize=["n", "limit", "log"])
@@ -110,6 +109,12 @@ def converge(
         done += 1
     _finish(out, out, zeros, zeros, log, tiling)
     tl.store(failures + item, error > tolerance)
+
+
+@triton.jit
+def _own_notes(notes: tensor, item: tensor, n: int, m: int, iterations: int) -> tuple[tensor, tensor]:
+    """An item's log plan and steps. All plans come first, which keeps them aligned for wide loads."""
+    return notes + item * n * m, notes + tl.num_programs(0).to(tl.int64) * n * m + item * iterations * (n + m)
 
 
 @triton.jit

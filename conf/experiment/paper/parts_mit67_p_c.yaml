@@ -15,7 +15,7 @@ model:
     square_root: false
     mirror: false
     regions: {count: 1000, largest: 1.0}
-  discovery: {parts: 100, capacity: 1, centre: false, overlap: 1.0}
+  discovery: {parts: 100, capacity: 1, ridge: 1.0, centre: false, overlap: 1.0}
   classifier: {encoding: sbop+pcop}
 trainer:
   max_epochs: 0
