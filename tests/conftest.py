@@ -43,7 +43,7 @@ def trained(tmp_path_factory):
             settings = [f"experiment=transfer_{kind}", f"data.root={write_voc(top)}", *TINY_VOC]
             settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
         elif kind == "probe":
-            settings = ["experiment=transfer_probe", f"data.root={demo_scenes()}", "model.size=32"]
+            settings = ["experiment=transfer_probe", f"data.root={demo_scenes()}", "model.size=32", "trainer=cpu"]
             settings.append(f"pretrained={folder('jigsaw') / 'model.ckpt'}")
         else:
             settings = {"ranking": TINY_DIGITS, "jigsaw": TINY_JIGSAW, "parts": TINY_PARTS}[kind]

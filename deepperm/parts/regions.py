@@ -1,6 +1,7 @@
 """Candidate regions of an image, as boxes (x0, y0, x1, y1) in fractions of its width and height."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 
 import torch
@@ -44,8 +45,11 @@ class SelectiveSearch(RandomSquares):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if find_spec("cv2") is None:
-            raise ValueError("selective search needs OpenCV: install deepperm with its `proposals` extra")
+        if not (find_spec("cv2") and hasattr(import_module("cv2"), "ximgproc")):
+            raise ValueError(
+                "selective search needs OpenCV's contrib build: uninstall any opencv-python package, "
+                "then install deepperm with its `proposals` extra"
+            )
 
     def __call__(self, image: Tensor) -> Tensor:
         import cv2

@@ -1,5 +1,7 @@
 """Every job on a real card, against the CPU."""
 
+import subprocess
+
 import pandas as pd
 import pytest
 import torch
@@ -7,7 +9,7 @@ from lightning import Callback
 
 import deepperm
 from deepperm.data.demo import demo_scenes
-from tests.commands import TINY_DIGITS, TINY_JIGSAW, TRAIN, VOC_KINDS, command, metrics_of, process
+from tests.commands import TINY_DIGITS, TINY_JIGSAW, TRAIN, VOC_KINDS, command, metrics_of, process, steps_of, wait_for
 
 pytestmark = pytest.mark.gpu
 ON_CARD = "trainer=gpu", "trainer.precision=auto"
@@ -48,6 +50,17 @@ def test_other_settings_learn_as_on_the_cpu(trained, kind, changes):
 def test_ddp_over_nccl_with_one_rank(trained, tmp_path):
     process(*TRAIN, *TINY_DIGITS, *ON_CARD, "+trainer.strategy=ddp", f"output={tmp_path}")
     assert metrics_of(tmp_path) == pytest.approx(metrics_of(trained("ranking", *ON_CARD)), abs=0.1)
+
+
+def test_a_stopped_run_goes_on(tmp_path):
+    arguments = [*TRAIN, *TINY_DIGITS, *ON_CARD, "data.batches_per_epoch=100", f"output={tmp_path}"]
+    with subprocess.Popen(arguments) as run:
+        wait_for(lambda: 20 in steps_of(tmp_path))
+        run.terminate()
+    assert run.returncode == 143
+    assert "Resuming" in process(*arguments)
+    assert steps_of(tmp_path) == list(range(1, 201))
+    assert metrics_of(tmp_path)["test/pair_accuracy"] > 0.7
 
 
 class ForbidWaiting(Callback):

@@ -103,3 +103,13 @@ def test_the_feature_cache_follows_content_and_weights(tmp_path):
     assert not torch.equal(cached_features(SmallCNN(frozen=True), files), first)
     write_image(tmp_path / "a.png", 200)
     assert not torch.equal(cached_features(backbone, files), first)
+
+
+@pytest.mark.parametrize("size", [8, (8, 12)])
+def test_a_small_folder_is_decoded_once(tmp_path, size):
+    Image.new("RGB", (20, 20), "red").save(tmp_path / "a.png")
+    files = ImageFiles.at(tmp_path, size)
+    expected = files[0]
+    assert not files.check()
+    (tmp_path / "a.png").unlink()
+    assert torch.equal(files[0], expected)

@@ -109,6 +109,12 @@ def test_regions_are_repeatable_and_inside():
     assert torch.equal(proposals[found:], squares[: 500 - found])
 
 
+def test_opencv_without_contrib_is_named(monkeypatch):
+    monkeypatch.delattr("cv2.ximgproc", raising=False)
+    with pytest.raises(ValueError, match="contrib build"):
+        SelectiveSearch()
+
+
 @pytest.mark.parametrize("crop", [None, 64])
 @pytest.mark.parametrize("make", [SmallCNN, AlexNet, partial(Timm, "vit_tiny_patch16_224", False)])
 def test_any_backbone_describes_even_a_tiny_image(make, crop):
