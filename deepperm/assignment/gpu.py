@@ -9,7 +9,8 @@ from deepperm.assignment import gpu_kernels
 from deepperm.assignment.fused import Fused
 from deepperm.assignment.problem import Masses, balance, is_square
 
-TILE, CELLS_PER_WARP, WARPS = 8192, 512, 16
+TILE = 8192  # cells
+_variants: dict[tuple[int | None, ...], Any] = {}
 
 
 def iterate(scores: Tensor, sizes: Tensor | None, temperature: float, iterations: int, log: bool) -> Tensor:
@@ -75,12 +76,16 @@ torch.library.custom_op("deepperm::backward", _backward, mutates_args=()).regist
 def _launch(kernel: Any, matrices: Tensor, tensors: tuple[Tensor | None, ...], settings: tuple[float, ...]) -> None:
     n, m = matrices.shape[-2:]
     columns = _power_of_two(m)
-    rows = min(_power_of_two(n), max(TILE // columns, 1))
-    warps = min(max(rows * columns // CELLS_PER_WARP, 1), WARPS)
+    rows, tensors = min(_power_of_two(n), max(TILE // columns, 1)), (matrices.contiguous(), *tensors)
+    grid, arguments = (matrices.numel() // (n * m), 1, 1), (*tensors, n, m, *settings, rows, columns)
+    # All that Triton specialises a kernel on. Its own search for the variant takes a seventh of a small call.
+    variant = id(kernel), matrices.get_device(), rows, m, *[x if x is None else x.data_ptr() % 16 for x in tensors]
     with torch.cuda.device_of(matrices):
-        kernel[matrices.numel() // (n * m),](
-            matrices.contiguous(), *tensors, n, m, *settings, rows, columns, num_warps=warps
-        )
+        if compiled := _variants.get(variant):
+            compiled[grid](*arguments)
+        else:
+            warps = 16 if rows * columns >= TILE else min(max(rows * columns // 256, 1), 8)
+            _variants[variant] = kernel[grid](*arguments, num_warps=warps)
 
 
 def _power_of_two(count: int) -> int:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from deepperm import linear_assignment
+from deepperm import linear_assignment, sinkhorn
 from deepperm.assignment import GFB, IPFP, ISA, Hungarian, PartProblem
 from deepperm.nn import SinkhornLoss
 from tests.commands import process
@@ -73,3 +73,15 @@ def test_a_node_without_a_c_compiler_gets_the_plain_path(tmp_path):
     output = process(sys.executable, "-c", code, env=os.environ | {"CC": "false", "TRITON_CACHE_DIR": str(tmp_path)})
     assert "slower path" in output
     assert "0.7311" in output
+
+
+@pytest.mark.gpu
+def test_a_compiled_kernel_is_reused_only_where_it_fits():
+    room = torch.randn(2, 4000, device="cuda")
+    for offset, n, iterations in (0, 32, 16), (1, 32, 16), (0, 17, 1), (2, 31, 3), (0, 32, 16):
+        scores, weights = (own[offset : offset + 3 * n * 32].view(3, n, 32) for own in room)
+        results = []
+        for own in scores.detach(), scores.cpu():
+            plan = sinkhorn(own.requires_grad_(), iterations=iterations)
+            results.append([plan.cpu(), torch.autograd.grad(plan, own, weights.to(own.device))[0].cpu()])
+        assert_close(*results)
