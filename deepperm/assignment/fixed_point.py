@@ -29,7 +29,8 @@ def converge(
         scores = scores.double()
     differentiate = scores.requires_grad and torch.is_grad_enabled()
     masses, kernels, success = None, kernels_for(scores), False
-    if not is_square(scores, sizes) and (differentiate or kernels is not cpu or not cpu.balances_itself(scores, sizes)):
+    implied = kernels is cpu and cpu.balances_itself(scores, sizes) and not differentiate
+    if not (implied or is_square(scores, sizes)):
         scores, masses = balance(scores, sizes)  # the gradient needs the dummy row too
     if kernels:
         plan, success = kernels.converge(scores, masses, temperature, MARGIN * tolerance, limit, SHARP, log)

@@ -109,7 +109,8 @@ def _normalise(
     if check and not scores.is_cpu and not torch.compiler.is_compiling() and not math.isfinite(scores.detach().sum()):
         check_balanced(*balance(scores, sizes), shape[:-2])
     if iterations is None:
-        result = converge(scores, sizes, temperature, tolerance, limit, log)
+        solve = torch.compiler.disable(converge) if torch.compiler.is_compiling() else converge  # it reads values
+        result = solve(scores, sizes, temperature, tolerance, limit, log)
     else:
         result = _iterate(scores, sizes, temperature, iterations, log)
     return result if result.shape == shape else result[:, : shape[-2], : shape[-1]].reshape(shape)

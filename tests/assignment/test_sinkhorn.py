@@ -322,6 +322,13 @@ def test_compiles_without_a_graph_break(path, columns):
     assert_close(with_gradient(compiled, scores, weights), with_gradient(layer, scores, weights), atol=1e-5, rtol=0)
 
 
+def test_a_compiled_model_may_run_to_a_tolerance(path):
+    scores, weights = torch.randn(2, 2, 3, 4)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda s: sinkhorn(2 * s), backend="aot_eager")
+    assert_close(with_gradient(compiled, scores, weights), with_gradient(lambda s: sinkhorn(2 * s), scores, weights))
+
+
 FORKED = """
 import sys, torch
 from deepperm import Sinkhorn, linear_assignment, log_sinkhorn, sinkhorn
