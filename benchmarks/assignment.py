@@ -16,8 +16,8 @@ def scipy_loop(scores: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(np.stack([linear_sum_assignment(item, maximize=True)[1] for item in scores.numpy()]))
 
 
-def bare_lapx(costs: Callable[[], torch.Tensor], form: str) -> object:
-    return lap.lapjvh_batch(costs().numpy(), extend_cost=True, return_cost=False, n_threads=2, output=form)
+def bare_lapx(costs: Callable[[], object], form: str) -> object:
+    return lap.lapjvh_batch(np.asarray(costs()), extend_cost=True, return_cost=False, n_threads=2, output=form)
 
 
 def main() -> None:
@@ -34,8 +34,8 @@ def main() -> None:
         )
         own, scipy = (best_seconds(partial(solve, scores)) for solve in (linear_assignment, scipy_loop))
         lapx = [
-            min(best_seconds(partial(bare_lapx, costs, form)) for form in ("indices", "pairs"))
-            for costs in (scores.neg, scores.neg().contiguous)
+            min(best_seconds(partial(bare_lapx, costs, form)) for costs in ways for form in ("indices", "pairs"))
+            for ways in ([scores.neg, partial(np.negative, scores.numpy())], [scores.neg().numpy])
         ]
         ratios = f"{scipy / own:.1f}×", *(f"{own / other:.2f}×" for other in lapx)
         row("×".join(map(str, shape)), *map(ms, (own, scipy, *lapx)), *ratios)
