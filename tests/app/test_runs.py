@@ -259,10 +259,17 @@ def test_every_config_composes_from_our_building_blocks(override, capsys):
     assert not list(checkpoint._foreign([config["data"], config["model"]]))
 
 
+def test_help_lists_the_experiments(capsys):
+    with pytest.raises(SystemExit):
+        command("train", "--help")
+    text = capsys.readouterr().out
+    assert all(word in text for word in ("rank_pubfig", "parts_folder", "data.root="))
+
+
 @pytest.mark.parametrize(("name", "word"), [("train", "rank_pubfig"), ("evaluate", "devices"), ("predict", "input")])
 def test_the_quick_help_is_hydras(name, word, capsys):
     texts = []
-    for arguments in ["--help"], ["--help", "--help"]:
+    for arguments in ["--help"], ["--help", "--help"]:  # Hydra answers all but the bare one
         with pytest.raises(SystemExit):
             command(name, *arguments)
         texts.append(capsys.readouterr().out)

@@ -17,7 +17,7 @@ from deepperm import Sinkhorn, log_sinkhorn, sinkhorn, sinkhorn_residual
 from deepperm.assignment import ConvergenceWarning, fixed_point, kernels, soft
 
 INF = math.inf
-MODES = [12, None]
+MODES = [50, None]
 
 
 @pytest.fixture(
@@ -81,7 +81,7 @@ def with_gradient(function, scores, weights):
 )
 def test_fixed_count_follows_the_poster(path, seed, batch, n, extra, temperature, iterations, log, dtype):
     if path == "triton":  # the interpreter takes milliseconds a step
-        batch, iterations = min(batch, 2), min(iterations, 6)
+        batch, iterations = min(batch, 2), min(iterations, 20)
     generator = torch.Generator().manual_seed(seed)
     scores, weights = torch.randn(2, batch, n, n + extra, generator=generator, dtype=dtype)
     ours = with_gradient(lambda s: (log_sinkhorn if log else sinkhorn)(s, temperature, iterations), scores, weights)
@@ -108,7 +108,6 @@ def test_items_of_several_tiles(path, shape):
 @pytest.mark.parametrize("scale", [1e3, 1e10, 1e30, 3e38])
 @pytest.mark.parametrize("iterations", [5, 60, 500])
 def test_extreme_scores(path, scale, iterations):
-    iterations = min(iterations, 30) if path == "triton" else iterations
     scores = scale * torch.tensor([[1.0, 0.5, -1], [1, -0.5, -0.5], [1, -1, -1]])
     if scale > 1e37 and path != "fused":  # gaps that float32 can't hold saturate
         assert sinkhorn(scores, 0.5, iterations).isfinite().all()
@@ -278,7 +277,7 @@ def test_backward_keeps_no_matrix_per_iteration(path):
             sinkhorn(torch.randn(64, 64, requires_grad=True), iterations=iterations)
         return sum(sizes)
 
-    assert kept(60) - kept(10) <= 50 * 2 * 64
+    assert kept(500) - kept(10) <= 490 * 2 * 64
 
 
 @pytest.mark.parametrize(
