@@ -75,7 +75,7 @@ def evaluate(config: Config, folder: Path, group: str | None) -> float:
     changes = {key: value for key, value in config["data"].items() if value is not None}
     settings = stored["config"] | config | {"data": stored["config"]["data"] | changes, "seed": 0}
     with claim(folder, settings, placement.rank):
-        data = build.data(settings, Placement())
+        data = build.data(settings, placement)
         for key in "attributes", "classes":
             if data.facts.get(key) != stored["facts"].get(key):
                 raise ValueError(f"the model has the {key} {stored['facts'][key]}, but the data has {data.facts[key]}")
