@@ -90,9 +90,7 @@ class PartProblem:
         chosen = linear_assignment(slots).unflatten(1, (-1, self.capacity)).sort().values
         images, regions, _ = self.descriptors.shape
         rows = chosen + regions * torch.arange(images, device=chosen.device)[:, None, None]
-        return chosen, embedding_bag(
-            rows.transpose(0, 1).flatten(1), self.descriptors.flatten(0, 1), mode="sum"
-        ) / self.mass
+        return chosen, embedding_bag(rows.transpose(0, 1).flatten(1), self.descriptors.flatten(0, 1), mode="mean")
 
     def solution(self, matching: Tensor, objectives: list[float]) -> "Solution":
         """Measure how well `matching` keeps the constraints."""
