@@ -14,9 +14,9 @@ from torch.nn.functional import normalize
 
 from benchmarks.timing import heading, memory_mb, row
 from deepperm.assignment import Hungarian
-from deepperm.data.cache import Cache
 from deepperm.parts import Described, Discovery, PartModel, RandomSquares, Whitening, moments
 from deepperm.parts.encodings import stack_summaries, summarise
+from deepperm.storage.cache import Cache
 
 CLASSES, IMAGES, REGIONS, DEPTH, PARTS = 67, 80, 1000, 512, 100
 

@@ -9,7 +9,7 @@ import torch
 
 from deepperm import assignment, data, nn, parts, tasks
 from deepperm.app import instances
-from deepperm.atomic import atomically
+from deepperm.storage.atomic import atomically
 
 FORMAT = 1
 BUILDING_BLOCKS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from deepperm.app.checkpoint import read, restore
-from deepperm.atomic import atomically
+from deepperm.storage.atomic import atomically
 
 FORMAT = 1
 

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from deepperm.app.errors import FolderTakenError
-from deepperm.atomic import atomically
+from deepperm.storage.atomic import atomically
 
 # These may change between the sittings of a run, since they don't change its result.
 FREE = ("callbacks", "data.workers", "logger", "trainer.enable_progress_bar", "trust")

@@ -20,8 +20,8 @@ from deepperm.app.interruptions import Resumable, Stop, leave
 from deepperm.app.placement import Placement
 from deepperm.app.processes import handling_stops
 from deepperm.app.tracking import Tracker
-from deepperm.atomic import atomically
 from deepperm.data import Data
+from deepperm.storage.atomic import atomically
 from deepperm.tasks import Task
 
 

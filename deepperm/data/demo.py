@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from deepperm.data.cache import cache_folder
+from deepperm.storage.cache import cache_folder
 
 SIZE = 128
 # Each landmark is a list of coloured polygons in the unit square.

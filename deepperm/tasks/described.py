@@ -2,10 +2,10 @@
 
 import torch
 
-from deepperm.data.cache import Cache, digest
 from deepperm.data.files import ImageFiles, in_threads
 from deepperm.nn import Backbone
 from deepperm.parts import Described, Describer
+from deepperm.storage.cache import Cache, digest
 
 
 class DescribedImages:

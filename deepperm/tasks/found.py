@@ -5,8 +5,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from deepperm.data.cache import Cache
 from deepperm.parts import ClassParts, Discovery, Whitening, moments
+from deepperm.storage.cache import Cache
 from deepperm.tasks.described import DescribedImages
 
 

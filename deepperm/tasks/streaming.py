@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import track
 from torch import Tensor
 
-from deepperm.data.cache import Cache
 from deepperm.data.files import ImageFiles, Images, in_threads
 from deepperm.nn import Backbone
+from deepperm.storage.cache import Cache
 
 T = TypeVar("T")
 

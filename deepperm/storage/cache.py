@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from deepperm.atomic import atomically
+from deepperm.storage.atomic import atomically
 
 Entry = dict[str, Tensor]
 
