@@ -13,3 +13,5 @@ data: # what is set here replaces the stored run's setting; add others with +dat
   length: null
   batch_size: null
   workers: null
+  skip_bad: null
+  pixel_range: null

@@ -16,6 +16,8 @@ hydra:
       hydra_plugins: {level: INFO}
       hydra: {level: INFO}
   callbacks:
+    folder:
+      _target_: deepperm.app.folder.Arrival
     sweep:
       _target_: deepperm.app.sweep.Start
       check: true # build the jobs before they are queued on SLURM

@@ -5,7 +5,7 @@ defaults:
 length: 8
 sequences: 16 # drawn from each process's images in a step
 evaluation_sequences: 5000
-attribute: null # learn this one alone
+attribute: null # learn this one alone, or those of a list
 augment:
   _target_: deepperm.data.Augment
   zoom: 0.15

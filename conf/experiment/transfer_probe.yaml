@@ -1,5 +1,5 @@
 # @package _global_
-# A linear probe on class folders, beside the same network with random weights.
+# A linear probe on class folders, beside the same network before its pretraining.
 defaults:
   - override /data: class_folders
   - override /model: probe

@@ -1,4 +1,4 @@
 _target_: deepperm.tasks.Probe
 backbone: ${backbone}
-control: ${backbone} # gets random weights
+control: ${backbone} # gets the weights from which the pretraining started
 size: 128

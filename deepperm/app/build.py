@@ -1,6 +1,5 @@
 """From a job's settings to its data, task and trainer."""
 
-import copy
 import logging
 import warnings
 from pathlib import Path
@@ -11,14 +10,23 @@ from lightning.fabric.utilities import suggested_max_num_workers
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 
-from deepperm.app import checkpoint, instances
+from deepperm.app import instances, start
+from deepperm.app.batch_norm import TimmSyncBatchNorm
 from deepperm.app.instances import Config
 from deepperm.app.interruptions import ignore_stops
 from deepperm.app.placement import Placement, device_count
 from deepperm.data import Data
+from deepperm.data.splits import Splitter
+from deepperm.errors import UserError
 from deepperm.tasks import Task
 
-STARTS = ("imagenet", "random")
+FIXED = {"logger": False, "enable_checkpointing": False, "use_distributed_sampler": False, "num_sanity_val_steps": 0}
+INSTEAD = {
+    "logger": "logger",
+    "callbacks": "callbacks",
+    "enable_checkpointing": "callbacks.save_minutes",
+    "default_root_dir": "output",
+}
 # Lightning's advice that doesn't apply: our loaders, frozen backbones and ranks are this way on purpose.
 ADVICE = (
     "many workers",
@@ -33,39 +41,19 @@ ADVICE = (
 
 def complete(config: Config) -> Config:
     """Make the paths absolute, and put the backbone that `pretrained` stands for in its place."""
-    config = copy.deepcopy(config)
-    for key in "root", "labels":
-        if config["data"].get(key) is not None:
-            config["data"][key] = str(Path(str(config["data"][key])).expanduser().resolve())
-    if config["pretrained"] is not None:
-        model = config["model"]
-        model["backbone"] = _starting_backbone(model["backbone"], config["pretrained"], config["trust"])
-        if "control" in model:
-            model["control"] = instances.offline(model["backbone"])
-    return config
+    return config | {"data": with_absolute_paths(config["data"]), "model": start.resolve(config)}
 
 
-def _starting_backbone(backbone: Config, start: str, trust: bool) -> Config:
-    """A backbone with a `default` takes its architecture from the checkpoint, if `start` is one."""
-    if "default" in backbone:
-        source = (
-            backbone["default"] if start in STARTS else checkpoint.read(start, trust)["config"]["model"]["backbone"]
-        )
-        # AlexNet pretrains with stride 2 and transfers with its usual 4.
-        backbone = {key: value for key, value in source.items() if key != "stride"} | backbone
-        del backbone["default"]
-    if start != "imagenet":
-        return instances.offline(backbone)
-    if "pretrained" not in backbone:
-        raise ValueError(f"pretrained=imagenet: {backbone['_target_']} has no ImageNet weights")
-    return backbone | {"pretrained": True}
+def with_absolute_paths(data: Config) -> Config:
+    given = [key for key in ("root", "labels") if data.get(key) is not None]
+    return data | {key: str(Path(str(data[key])).expanduser().resolve()) for key in given}
 
 
-def data(config: Config, placement: Placement) -> Data:
+def data(config: Config, placement: Placement, splitter: Splitter | None = None) -> Data:
     settings = config["data"]
     if settings.get("workers") == "auto":
         settings = settings | {"workers": _spare_cores(placement) if _accelerator(config["trainer"]) != "cpu" else 0}
-    module = instances.make(settings, "data", seed=config["seed"])
+    module = instances.make(settings, "data", seed=config["seed"], splitter=splitter)
     module.share_out(placement.rank, placement.processes)
     module.worker_init = ignore_stops
     return module
@@ -75,10 +63,10 @@ def task(config: Config, module: Data) -> Task:
     torch.manual_seed(config["seed"])
     model = instances.task(config["model"], module.facts)
     model.accept(module)
-    if config["pretrained"] not in (None, *STARTS):
-        stored = checkpoint.read(config["pretrained"], trust=True)["state_dict"]  # only weights are taken from it
-        weights = {key.removeprefix("backbone."): value for key, value in stored.items() if key.startswith("backbone.")}
-        checkpoint.load_weights(model.backbone, weights, f"pretrained={config['pretrained']}")
+    if "schedule" not in config["model"] and config["trainer"]["max_epochs"] != 0:
+        raise UserError(f"{type(model).__name__} is fitted without gradient steps: leave trainer.max_epochs at 0")
+    model.pixel_range = module.pixel_range
+    start.load(model.backbone, config)
     return model
 
 
@@ -88,9 +76,13 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
     for advice in ADVICE:
         warnings.filterwarnings("ignore", f"(?s).*{advice}")
     settings = instances.make(settings, "trainer")
+    for key in *FIXED, *INSTEAD, "plugins":
+        if key in settings and (key not in FIXED or settings[key] != FIXED[key]):
+            hint = f": did you mean {INSTEAD[key]}?" if key in INSTEAD else ""
+            raise UserError(f"trainer.{key} is set by deepperm{hint}")
     for key in "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches":
         if key in settings and (settings[key] or key == "limit_test_batches"):
-            raise ValueError(f"trainer.{key} can't be used, as the metrics need whole splits: try trainer=debug")
+            raise UserError(f"trainer.{key} can't be used, as the metrics need whole splits: try trainer=debug")
     settings["accelerator"] = _accelerator(settings)
     if settings["precision"] == "auto":
         settings["precision"] = _fastest_precision(settings["accelerator"])
@@ -98,17 +90,12 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
         settings.setdefault("strategy", "ddp")
     environments = {"srun": lambda: SLURMEnvironment(auto_requeue=False), "torchrun": TorchElasticEnvironment}
     environment = environments.get(placement.launcher or "", LightningEnvironment)()
-    fixed = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "use_distributed_sampler": False,
-        "num_sanity_val_steps": 0,
-    }
-    arguments = {"_target_": "lightning.Trainer", "enable_model_summary": False} | settings | fixed
+    plugins = [environment, TimmSyncBatchNorm()] if settings.pop("sync_batchnorm", False) else [environment]
+    arguments = {"_target_": "lightning.Trainer", "enable_model_summary": False} | settings | FIXED
     try:
-        return instances.make(arguments, "trainer", callbacks=callbacks, plugins=[environment], default_root_dir=folder)
+        return instances.make(arguments, "trainer", callbacks=callbacks, plugins=plugins, default_root_dir=folder)
     except MisconfigurationException as error:
-        raise ValueError(f"trainer: {error}") from error
+        raise UserError(f"trainer: {error}") from error
 
 
 def check(config: Config) -> None:

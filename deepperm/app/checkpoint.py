@@ -8,10 +8,14 @@ from typing import Any
 import torch
 
 from deepperm import assignment, data, nn, parts, tasks
-from deepperm.app import instances
+from deepperm.app import format_1, instances
+from deepperm.data.splits import Record
+from deepperm.errors import UserError
 from deepperm.storage.atomic import atomically
 
-FORMAT = 1
+FORMAT = 2
+STARTS = ("imagenet", "random")
+"""What `pretrained` may be, beside a checkpoint."""
 BUILDING_BLOCKS = {
     f"{package.__name__}.{name}"
     for package in (assignment, data, nn, parts, tasks)
@@ -20,34 +24,52 @@ BUILDING_BLOCKS = {
 } | {f"torch.optim.{name}" for name in torch.optim.__all__ if isinstance(getattr(torch.optim, name), type)}
 
 
-def header(config: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
-    """What, beside its `state_dict`, it takes to build a model again."""
-    return {"format": FORMAT, "config": {key: config[key] for key in ("name", "data", "model")}, "facts": facts}
+def header(config: dict[str, Any], module: data.Data, from_pretrained: bool) -> dict[str, Any]:
+    """What, beside its `state_dict`, it takes to build a model again, and to know what it has seen."""
+    return {
+        "format": FORMAT,
+        "config": {key: config[key] for key in ("name", "data", "model")},
+        "facts": module.facts,
+        "record": torch.frombuffer(bytearray(module.record.packed), dtype=torch.uint8),
+        "pixel_range": module.pixel_range,
+        "from_pretrained": from_pretrained,
+    }
+
+
+def record_of(stored: dict[str, Any]) -> Record | None:
+    """Format 1 has none."""
+    return None if stored["record"] is None else Record.from_bytes(stored["record"].numpy().tobytes())
 
 
 def save(contents: dict[str, Any], path: Path) -> None:
-    with atomically(path) as scratch:
-        torch.save(contents, scratch)
+    with atomically(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(contents, file)
+        except RuntimeError as error:  # after a failed write, PyTorch fails again at closing
+            raise error.__context__ or error from None
 
 
 def read(path: str | Path, trust: bool = False) -> dict[str, Any]:
     """The contents of a model.ckpt or last.ckpt."""
     path = Path(path).expanduser()
     if not path.is_file():
-        raise FileNotFoundError(f"{path} is no file: a checkpoint is a run's model.ckpt or last.ckpt")
+        raise UserError(f"{path} is no file: a checkpoint is a run's model.ckpt or last.ckpt")
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, LookupError, OSError, RuntimeError, ValueError):
-        raise ValueError(f"{path} is damaged, or is not a deepperm checkpoint") from None
+        raise UserError(f"{path} is damaged, or is not a deepperm checkpoint") from None
     if not isinstance(stored, dict) or not {"format", "config", "facts", "state_dict"} <= stored.keys():
-        raise ValueError(f"{path} is not a deepperm checkpoint")
-    if stored["format"] != FORMAT:
-        raise ValueError(f"{path} has format {stored['format']}, and this deepperm reads {FORMAT}: upgrade deepperm")
-    if not trust and (foreign := next(_foreign(stored["config"]), None)):
-        raise ValueError(
-            f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True"
-        )
-    return stored
+        raise UserError(f"{path} is not a deepperm checkpoint")
+    if stored["format"] not in (1, FORMAT):
+        raise UserError(f"{path} has format {stored['format']}, and this deepperm reads {FORMAT}: upgrade deepperm")
+    if not trust:
+        refuse_foreign(stored["config"], path)
+    return format_1.migrate_checkpoint(stored) if stored["format"] == 1 else stored
+
+
+def refuse_foreign(settings: dict[str, Any], path: Path) -> None:
+    if foreign := next(_foreign(settings), None):
+        raise UserError(f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True")
 
 
 def restore(stored: dict[str, Any]) -> tasks.Task:
@@ -55,6 +77,7 @@ def restore(stored: dict[str, Any]) -> tasks.Task:
     with torch.random.fork_rng(devices=[]):
         task = instances.task(instances.offline(stored["config"]["model"]), stored["facts"])
     load_weights(task, stored["state_dict"], "the checkpoint")
+    task.pixel_range = stored["pixel_range"]
     return task.eval()
 
 
@@ -64,7 +87,7 @@ def load_weights(module: torch.nn.Module, weights: dict[str, Any], source: str) 
         module.load_state_dict(weights)
     except RuntimeError as error:
         first = str(error).splitlines()[1].strip()[:200]
-        raise ValueError(f"the weights of {source} don't fit this {type(module).__name__}: {first}") from None
+        raise UserError(f"the weights of {source} don't fit this {type(module).__name__}: {first}") from None
 
 
 def load(path: str | Path, *, trust: bool = False, device: str | torch.device = "cpu") -> tasks.Task:

@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from deepperm.app import errors, job, sweep
 from deepperm.app.placement import Placement
 from deepperm.app.usage import usage
+from deepperm.errors import UserError
 
 PACKAGED = Path(__file__).resolve().parents[1] / "conf"
 CONF = PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[1] / "conf"
@@ -70,7 +71,7 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     many = any(SWEEPING.fullmatch(argument) for argument in arguments)
     placement = Placement.find()
     if many and placement.processes > 1:
-        raise ValueError(f"start a sweep once, not on each rank of {placement.launcher}: see hydra/launcher=slurm")
+        raise UserError(f"start a sweep once, not on each rank of {placement.launcher}: see hydra/launcher=slurm")
     arguments = [_quote_path(argument, many) for argument in arguments]
     # argparse wants the overrides side by side.
     first = next((k for k, item in enumerate(arguments) if "=" in item and not item.startswith("-")), len(arguments))

@@ -1,17 +1,16 @@
-"""Telling a user's mistake from a fault of ours, and saying it in one line."""
+"""Telling a user's mistake from a fault in code, and saying it in one line."""
 
 import re
 
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
-
-class FolderTakenError(ValueError):
-    """The output folder belongs to another run, so nothing may be written there."""
+from deepperm.errors import ScoresError, UserError
 
 
 def is_mistake(error: BaseException) -> bool:
-    return isinstance(error, ValueError | OSError | HydraException | OmegaConfBaseException)
+    """An `OSError` is the machine's doing, as with a full disk, and gets one line too."""
+    return isinstance(error, UserError | ScoresError | OSError | HydraException | OmegaConfBaseException)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,58 +1,103 @@
 """The run folder, which belongs to one set of settings and to one running job at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import yaml
 from filelock import FileLock, Timeout
-from omegaconf import OmegaConf
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
 
-from deepperm.app.errors import FolderTakenError
-from deepperm.storage.atomic import atomically
+from deepperm.errors import UserError
+from deepperm.storage.atomic import SCRATCH_FILES, atomically
+from deepperm.storage.ledger import Ledger
 
 # These may change between the sittings of a run, since they don't change its result.
-FREE = ("callbacks", "data.workers", "logger", "trainer.enable_progress_bar", "trust")
+FREE = ("callbacks", "data.skip_bad", "data.workers", "logger", "trainer.enable_progress_bar", "trust")
 RESULTS = ("last.ckpt", "metrics.json", "model.ckpt")
+ERRORS = ("error.txt", "error-rank*.txt")
+FILES = (
+    *("config.yaml", "metrics.csv", "predictions.csv", "record.npz", "skipped.csv", "splits.csv", "figures/*.png"),
+    *RESULTS,
+    *ERRORS,
+)
+LOCK = ".deepperm.lock"
+
+
+class Arrival(Callback):
+    """Notes whether the user made the folder, before Hydra does."""
+
+    made_by_us: ClassVar[bool] = False
+
+    def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
+        Arrival.made_by_us = not Path(config.hydra.run.dir).exists()
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        Arrival.made_by_us = False
 
 
 @contextmanager
-def claim(folder: Path, config: dict[str, Any], rank: int) -> Iterator[None]:
-    """Hold the folder, unless it has another run in it."""
+def claim(folder: Path, config: dict[str, Any], rank: int) -> Iterator[Ledger]:
+    """Hold the folder, unless it has another run in it, or files that this one would replace."""
+    ledger = Ledger(folder)
     _compare(folder, config)
     if rank:
-        yield
+        yield ledger
         return
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=5)
+        lock = FileLock(folder / LOCK).acquire(timeout=5)
     except Timeout:
-        raise FolderTakenError(f"another job is running in {folder}") from None
+        raise UserError(f"another job is running in {folder}") from None
     with lock:
         _compare(folder, config)
-        for leftover in [*folder.glob(".*.partial"), *folder.glob("error*.txt")]:
-            leftover.unlink()
-        yield
+        if stored_config(folder) is None:
+            ledger.check(ledger.find(FILES))
+        elif not ledger.path.exists():  # a run of format 1, or a copy without hidden files
+            ledger.add(ledger.find(FILES))
+        for name in [*ledger.find([SCRATCH_FILES]), *ledger.names().intersection(ledger.find(ERRORS))]:
+            (folder / name).unlink()
+        yield ledger
 
 
-def write_config(folder: Path, config: dict[str, Any]) -> None:
-    with atomically(folder / "config.yaml") as scratch:
+def discard_if_unused(folder: Path) -> None:
+    """After a job that never began, take back its lock, and the folder if that was made for it."""
+    if stored_config(folder) is None:
+        with suppress(OSError):  # another job holds the lock, or has written something
+            with FileLock(folder / LOCK).acquire(timeout=0):
+                (folder / LOCK).unlink()
+            if Arrival.made_by_us:
+                folder.rmdir()
+
+
+def write_config(ledger: Ledger, config: dict[str, Any]) -> None:
+    with atomically(ledger.reserve("config.yaml")) as scratch:
         OmegaConf.save(config, scratch)
 
 
-def _compare(folder: Path, config: dict[str, Any]) -> None:
-    if not (folder / "config.yaml").exists():
-        if found := next((name for name in RESULTS if (folder / name).exists()), None):
-            raise FolderTakenError(f"{folder} already has a {found}: choose another output")
-        return
-    before, now = _flat(OmegaConf.to_container(OmegaConf.load(folder / "config.yaml"))), _flat(config)
-    for key in sorted(before.keys() | now.keys()):
-        if before.get(key) != now.get(key) and not key.startswith(FREE):
-            raise FolderTakenError(
-                f"{folder} holds a run with {key}={before.get(key)}, not {now.get(key)}: choose another output"
-            )
+def stored_config(folder: Path) -> dict[str, Any] | None:
+    """The settings of the run in `folder`, if there is one."""
+    with suppress(OSError, UnicodeError, yaml.YAMLError):
+        stored: Any = OmegaConf.to_container(OmegaConf.load(folder / "config.yaml"))
+        if isinstance(stored, dict) and {"name", "data", "model", "trainer", "trust"} <= stored.keys():
+            return stored
+    return None
 
 
-def _flat(node: Any, prefix: str = "") -> dict[str, Any]:
+def flat(node: Any, prefix: str = "") -> dict[str, Any]:
+    """The settings under their dotted keys."""
     if not isinstance(node, dict):
         return {prefix.rstrip("."): node}
-    return {key: value for name, child in node.items() for key, value in _flat(child, f"{prefix}{name}.").items()}
+    return {key: value for name, child in node.items() for key, value in flat(child, f"{prefix}{name}.").items()}
+
+
+def _compare(folder: Path, config: dict[str, Any]) -> None:
+    if (stored := stored_config(folder)) is None:
+        return
+    before, now = flat(stored), flat(config)
+    for key in sorted(before.keys() | now.keys()):
+        if before.get(key) != now.get(key) and not key.startswith(FREE):
+            raise UserError(
+                f"{folder} holds a run with {key}={before.get(key)}, not {now.get(key)}: choose another output"
+            )

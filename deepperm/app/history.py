@@ -11,6 +11,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from deepperm.app.tables import write_csv
 from deepperm.app.tracking import Tracker
+from deepperm.errors import ScoresError
 
 
 class History(Callback):
@@ -41,7 +42,7 @@ class History(Callback):
         if stepped and (trainer.global_step % trainer.log_every_n_steps == 0 or trainer.is_last_batch):
             loss = torch.as_tensor(trainer.strategy.reduce(outputs["loss"] * trainer.accumulate_grad_batches))
             if not loss.isfinite():
-                raise ValueError(f"the loss is {loss} at step {trainer.global_step}: lower optimizer.lr")
+                raise ScoresError(f"the loss is {loss} at step {trainer.global_step}")
             trainer.progress_bar_metrics["loss"] = loss.item()
             rate = trainer.optimizers[0].param_groups[0]["lr"]
             self.record(

@@ -1,5 +1,6 @@
-"""Saving last.ckpt, and stopping cleanly at a time limit, a preemption or a cancel."""
+"""Saving last.ckpt, and stopping cleanly on Ctrl-C, at a time limit, a preemption or a cancel."""
 
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,14 +16,16 @@ from torch import distributed
 
 from deepperm.app import checkpoint
 from deepperm.app.placement import slurm_job
-from deepperm.app.processes import STOP_SIGNALS, STOPPED
+from deepperm.app.processes import INTERRUPTED, STOP_SIGNALS, STOPPED
+
+PATIENCE = 3  # seconds after which a second Ctrl-C ends the run without saving
 
 
 class Stop(SystemExit):
     """The run has saved what there was to save, and ends on `signal`."""
 
     def __init__(self, number: int) -> None:
-        super().__init__(STOPPED)
+        super().__init__(INTERRUPTED if number == signal.SIGINT else STOPPED)
         self.signal = number
 
 
@@ -42,10 +45,14 @@ class Resumable(Callback):
         self.path, self.seed, self.seconds, self.rank = path, seed, 60 * minutes, rank
         self.header: dict[str, Any] = {}
         self.received, self.training, self.saved_at = 0, False, time.monotonic()
+        self.received_at = 0.0
         self.group: Any = None
 
     def on_signal(self, number: int, frame: Any) -> None:
-        self.received = self.received or number
+        if not self.received:
+            self.received, self.received_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self.received_at > PATIENCE:
+            raise Stop(number)
         # Outside the training steps there is nothing new to save. Only rank 0 acts, as it speaks to SLURM.
         if not self.training and self.rank == 0:
             self.training = True  # a second signal must not cut the first one's work short
@@ -93,12 +100,13 @@ class Resumable(Callback):
                 self.on_signal(self.received, None)
 
 
-def leave(stop: Stop, rank: int, before: dict[int, Callable[..., Any] | Any]) -> NoReturn:
+def leave(stop: Stop, rank: int, before: dict[int, Callable[..., Any] | Any], output: Path) -> NoReturn:
     """End a stopped run in the way that brings it back after a time limit or preemption, but not after a cancel."""
     job = slurm_job()
     if rank == 0:
-        print(f"Stopped by {signal.Signals(stop.signal).name}. The run goes on from its last.ckpt.", flush=True)
-    if job is None:
+        cause = signal.Signals(stop.signal).name
+        print(f"Stopped by {cause}. To go on, repeat the command with {shlex.quote(f'output={output}')}", flush=True)
+    if job is None or stop.signal == signal.SIGINT:
         raise stop
     if stop.signal != signal.SIGTERM and rank == 0:
         if callable(before[stop.signal]):

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from deepperm.app import errors, processes, sweep
+from deepperm.app.folder import discard_if_unused
 from deepperm.app.imports import import_heavy
 from deepperm.app.instances import Config
 from deepperm.app.placement import Placement, device_count
+from deepperm.app.settings import KNOWN, check_keys
 
 
 def plain(config: DictConfig) -> Any:
@@ -32,13 +35,18 @@ def evaluate(config: DictConfig) -> float:
 
 
 def predict(config: DictConfig) -> None:
-    settings = plain(config)
+    settings = _tool_settings(config, "predict")
     import_heavy("deepperm.app.predict").predict(**settings)
 
 
 def export(config: DictConfig) -> None:
-    settings = plain(config)
+    settings = _tool_settings(config, "export")
     import_heavy("deepperm.app.export").export(**settings)
+
+
+def _tool_settings(config: DictConfig, command: str) -> Config:
+    check_keys(config, command)
+    return {key: value for key, value in plain(config).items() if key in KNOWN[command]}
 
 
 def _dispatch(command: str, config: DictConfig) -> float:
@@ -46,12 +54,14 @@ def _dispatch(command: str, config: DictConfig) -> float:
     hydra, placement = HydraConfig.get(), Placement.find()
     folder = Path(hydra.runtime.output_dir)
     if hydra.mode != RunMode.MULTIRUN:
-        return _run(command, plain(config), folder, None, placement)
+        return _run(command, config, folder, None, placement)
     record = sweep.Record(Path(hydra.sweep.dir), hydra.job.num, list(hydra.overrides.task), folder, placement.rank)
     record.write("unfinished")
     try:
-        objective = _run(command, plain(config), folder, Path(hydra.sweep.dir).resolve().name, placement)
+        objective = _run(command, config, folder, Path(hydra.sweep.dir).resolve().name, placement)
     except Exception as error:
+        if not errors.is_mistake(error):
+            traceback.print_exc()
         print(f"Error in job {hydra.job.num}: {errors.one_line(error)}", file=sys.stderr, flush=True)
         record.write("failed", error=errors.one_line(error))
         if placement.launcher == "srun":
@@ -61,11 +71,12 @@ def _dispatch(command: str, config: DictConfig) -> float:
     return objective
 
 
-def _run(command: str, config: Config, folder: Path, group: str | None, placement: Placement) -> float:
-    for key in "output", "backbone", "optimizer":  # the folder may move, and the model has the other two
-        config.pop(key, None)
-    taken = (folder / ".lock").exists()
+def _run(command: str, composed: DictConfig, folder: Path, group: str | None, placement: Placement) -> float:
     try:
+        check_keys(composed, command)
+        config = plain(composed)
+        for key in "output", "backbone", "optimizer":  # the folder may move, and the model has the other two
+            config.pop(key, None)
         placement.check(config["trainer"])
         count = device_count(config["trainer"])
         # A process of its own keeps one job's crash, threads and GPU memory from the next.
@@ -73,11 +84,5 @@ def _run(command: str, config: Config, folder: Path, group: str | None, placemen
             return processes.spawn(count, command, config, folder, group)
         return processes.work(command, config, folder, group)
     finally:
-        if (
-            placement.processes == 1
-            and {path.name for path in folder.iterdir()} <= {".lock"}
-            and not taken
-            and folder != Path.cwd()
-        ):
-            (folder / ".lock").unlink(missing_ok=True)
-            folder.rmdir()
+        if placement.processes == 1:
+            discard_if_unused(folder)

@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from deepperm.errors import UserError
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -27,7 +29,7 @@ class Placement:
         if slurm_job() and "SLURM_STEP_NUM_TASKS" in env:
             return cls("srun", *(int(env[f"SLURM_{key}"]) for key in ("PROCID", "STEP_NUM_TASKS", "STEP_NUM_NODES")))
         if int(env.get("SUBMITIT_LOCAL_NTASKS", 1)) > 1:
-            raise ValueError("leave hydra.launcher.tasks_per_node at 1: a local job starts its own processes")
+            raise UserError("leave hydra.launcher.tasks_per_node at 1: a local job starts its own processes")
         return cls()
 
     def run_name(self, arguments: list[str]) -> str:
@@ -48,10 +50,10 @@ class Placement:
         """Refuse ranks that don't match the trainer's, which would wait for each other for ever."""
         devices, nodes = device_count(trainer), trainer["num_nodes"]
         if self.launcher is None and nodes > 1:
-            raise ValueError(f"trainer.num_nodes={nodes} needs hydra/launcher=slurm with -m, srun or torchrun")
+            raise UserError(f"trainer.num_nodes={nodes} needs hydra/launcher=slurm with -m, srun or torchrun")
         if self.launcher and (self.processes, self.nodes) != (devices * nodes, nodes):
             option = "--ntasks-per-node" if self.launcher == "srun" else "--nproc-per-node"
-            raise ValueError(
+            raise UserError(
                 f"{self.launcher} started {self.processes} tasks on {self.nodes} nodes, but trainer.devices={devices} "
                 f"and trainer.num_nodes={nodes}: pass {option}={devices} on {nodes} nodes, or change those settings"
             )
@@ -75,5 +77,5 @@ def device_count(trainer: dict[str, Any]) -> int:
     if isinstance(devices, list):
         return len(devices)
     if not isinstance(devices, int) or devices < 1:
-        raise ValueError(f"trainer.devices must be a number from 1 up, a list of GPUs or auto, not {devices!r}")
+        raise UserError(f"trainer.devices must be a number from 1 up, a list of GPUs or auto, not {devices!r}")
     return devices

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
@@ -13,7 +14,9 @@ from torch import Tensor
 
 from deepperm.app.checkpoint import load
 from deepperm.app.tables import write_csv
+from deepperm.errors import UserError, some
 from deepperm.figures.sheets import PALETTE
+from deepperm.storage.ledger import Ledger
 
 
 def predict(
@@ -22,9 +25,9 @@ def predict(
     """Nothing appears in `output` until all of it is ready."""
     folder, source = Path(output), Path(input)
     if (folder / "predictions.csv").exists() and not overwrite:
-        raise FileExistsError(f"{folder} already has a predictions.csv: choose another output, or add overwrite=true")
+        raise UserError(f"{folder} already has a predictions.csv: choose another output, or add overwrite=true")
     if folder.resolve().is_relative_to(source.resolve()):
-        raise ValueError(f"output={folder} lies within input={source}, where its pictures would be taken for input")
+        raise UserError(f"output={folder} lies within input={source}, where its pictures would be taken for input")
     device = ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
     model = load(checkpoint, trust=trust, device=device)
     try:
@@ -34,16 +37,25 @@ def predict(
         raise OSError(f"can't write to output={folder}: {error.strerror}") from None
     with staging as name, torch.no_grad():
         stage = Path(name)
-        prediction = model.answer(source, masks=lambda file, mask: _write(mask, stage, f"masks/{file}"), **options)
+        prediction, skipped = model.predict_files(
+            source, masks=lambda file, mask: _write(mask, stage, f"masks/{file}"), **options
+        )
+        if skipped:
+            write_csv(pd.DataFrame({"problem": skipped}), stage / "skipped.csv")
         for title, picture in itertools.islice(prediction.pictures, pictures):
             _write(picture, stage, title)
         write_csv(prediction.table, stage / "predictions.csv")
         files = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
         if not overwrite and (taken := next((file for file in files if (folder / file).exists()), None)):
-            raise FileExistsError(f"{folder / taken} exists: choose another output, or add overwrite=true")
+            raise UserError(f"{folder / taken} exists: choose another output, or add overwrite=true")
+        Ledger(folder).add(file.as_posix() for file in files)
         for file in files:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(stage / file, folder / file)
+    for note in prediction.notes:
+        print(note)
+    if skipped:
+        print(f"Skipped {len(skipped):,}, as {folder / 'skipped.csv'} lists: {some(skipped)}")
     print(f"{len(prediction.table):,} rows in {folder / 'predictions.csv'}")
 
 

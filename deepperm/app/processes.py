@@ -21,8 +21,9 @@ from typing import Any
 from deepperm.app import errors
 from deepperm.app.imports import import_heavy
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 STOPPED = 143  # the exit status of a run that saved and stopped on a signal
+INTERRUPTED = 130  # the same after Ctrl-C
 GRACE = 15  # seconds in which the other ranks may end by themselves
 
 
@@ -70,6 +71,8 @@ def spawn(count: int, command: str, config: dict[str, Any], folder: Path, group:
         codes = _wait(ranks)
         if failures := sorted(scratch.glob("error*"), key=lambda path: path.stat().st_mtime_ns):
             raise ChildProcessError(failures[0].read_text())
+        if INTERRUPTED in codes or -signal.SIGINT in codes:
+            sys.exit(INTERRUPTED)
         if STOPPED in codes or -signal.SIGTERM in codes:
             sys.exit(STOPPED)
         if codes != [0] * count:
@@ -99,6 +102,8 @@ def _rank_main(scratch: Path) -> None:
     rank = os.environ["LOCAL_RANK"]
     try:
         (scratch / f"result{rank}").write_text(str(work(command, config, Path(folder), group)))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except Exception as error:
         (scratch / f"error{rank}").write_text(errors.one_line(error))
         if not errors.is_mistake(error):

@@ -1,8 +1,8 @@
 """Before and after a sweep: checking its jobs ahead of the queue, and one table of their results."""
 
 import json
-import shutil
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,8 +17,12 @@ from omegaconf import DictConfig
 
 from deepperm.app import errors
 from deepperm.app.imports import import_heavy
+from deepperm.app.settings import check_keys
+from deepperm.storage.atomic import write_bytes
+from deepperm.storage.ledger import Ledger
 
 RECORDS = ".jobs"
+HYDRAS_FILES = ("multirun.yaml", "optimization_results.yaml")
 
 
 @dataclass
@@ -36,8 +40,12 @@ class Record:
             pairs = (override.lstrip("+").partition("=") for override in self.overrides)
             settings = {key: value.strip("'") for key, _, value in pairs if key not in ("output", "sweep")}
             entry = {"job": self.number, "folder": self.folder.name, "status": status, "settings": settings}
-            (self.sweep / RECORDS).mkdir(exist_ok=True)
-            (self.sweep / RECORDS / f"{self.number}.json").write_text(json.dumps(entry | details))
+            name = f"{self.number}.json"
+            if status != "done" and _is_result(self.sweep / RECORDS / name):
+                name = f"{self.number}.again.json"  # an earlier sweep's result stays, whatever becomes of this job
+            else:
+                (self.sweep / RECORDS / f"{self.number}.again.json").unlink(missing_ok=True)
+            write_bytes(self.sweep / RECORDS / name, json.dumps(entry | details).encode())
 
 
 class Start(Callback):
@@ -49,13 +57,15 @@ class Start(Callback):
         self.check = check
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        if self.check and "Slurm" in config.hydra.launcher._target_:
-            try:
+        try:
+            if self.check and "Slurm" in config.hydra.launcher._target_:
                 _check_jobs(config)
-            except Exception as error:
-                sys.exit(f"Error: {errors.one_line(error)}")  # Hydra turns a callback's exceptions into warnings
+            _claim(Path(config.hydra.sweep.dir))
+        except Exception as error:
+            if not errors.is_mistake(error):
+                traceback.print_exc()
+            sys.exit(f"Error: {errors.one_line(error)}")  # Hydra turns a callback's exceptions into warnings
         Start.folder = Path(config.hydra.sweep.dir)
-        shutil.rmtree(Start.folder / RECORDS, ignore_errors=True)
 
 
 @contextmanager
@@ -70,6 +80,25 @@ def summarised() -> Iterator[None]:
         raise
     if bad := [str(record["job"]) for record in _summarise() if record["status"] != "done"]:
         raise ChildProcessError(f"these jobs of the sweep failed: {', '.join(bad)}")
+
+
+def _claim(folder: Path) -> None:
+    """Refuse a folder with files that the sweep would replace, and forget the jobs of earlier sweeps that failed."""
+    ledger, files = Ledger(folder), ["summary.csv", *HYDRAS_FILES]
+    if (folder / RECORDS / "0.json").exists() and not ledger.path.exists():  # a sweep of format 1
+        ledger.add(ledger.find([*files, RECORDS]))
+    ledger.check([*files, RECORDS])
+    (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+    ledger.add({RECORDS, *HYDRAS_FILES} - ledger.names())
+    for path in (folder / RECORDS).glob("*.json"):
+        if not _is_result(path):
+            path.unlink()
+
+
+def _is_result(path: Path) -> bool:
+    """Whether a job's record says that it is done, and its folder still has the metrics."""
+    record = json.loads(path.read_text()) if path.exists() else {}
+    return record.get("status") == "done" and (path.parents[1] / record["folder"] / "metrics.json").exists()
 
 
 def _check_jobs(config: DictConfig) -> None:
@@ -87,7 +116,9 @@ def _check_jobs(config: DictConfig) -> None:
             choices[key] = [override.input_line or key]
     first = {key: values[0] for key, values in choices.items()}
     for change in [{}, *({key: value} for key, values in choices.items() if key != "seed" for value in values[1:])]:
-        build.check(job.plain(compose("train", [*(first | change).values(), "name=check", "output=check"])))
+        composed = compose("train", [*(first | change).values(), "name=check", "output=check"])
+        check_keys(composed, "fit")
+        build.check(job.plain(composed))
 
 
 def _wait_for_queue() -> None:
@@ -97,8 +128,9 @@ def _wait_for_queue() -> None:
 
 
 def _summarise() -> list[dict[str, Any]]:
-    paths = sorted(Start.folder.glob(f"{RECORDS}/*.json"), key=lambda path: int(path.stem)) if Start.folder else []
-    records = [json.loads(path.read_text()) for path in paths]
-    if records:
-        import_heavy("deepperm.app.tables").summarise_sweep(records, Start.folder)
-    return records
+    """Write and print the table, and return all records. A job that was refused a finished folder gets no row."""
+    paths = sorted(Start.folder.glob(f"{RECORDS}/*.json")) if Start.folder else []
+    records = {path.name: json.loads(path.read_text()) for path in paths}
+    if rows := sorted((own for name, own in records.items() if "again" not in name), key=lambda own: own["job"]):
+        import_heavy("deepperm.app.tables").summarise_sweep(rows, Start.folder)
+    return sorted(records.values(), key=lambda own: own["job"])

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deepperm.storage.atomic import atomically
+from deepperm.storage.ledger import Ledger
 
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")
 HEADLINE = (
@@ -38,12 +39,15 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def show_metrics(metrics: dict[str, float], chance: dict[str, float]) -> None:
     """A row for each test metric, beside its validation value and its chance level."""
-    names = [key.removeprefix("test/") for key in metrics if key.startswith("test/")]
+    headings = {"test": "test", "test_with_copies": "test with copies", "val": "validation"}
+    if not any(key.startswith("test_with_copies/") for key in metrics):
+        del headings["test_with_copies"]
+    names = dict.fromkeys(key.partition("/")[2] for key in metrics if key.startswith("test"))
     rows = [
-        [name, *(_figure(v) for v in (metrics[f"test/{name}"], metrics.get(f"val/{name}"), chance.get(name)))]
+        [name, *(_figure(metrics.get(f"{split}/{name}")) for split in headings), _figure(chance.get(name))]
         for name in names
     ]
-    _show(["metric", "test", "validation", "chance"], rows)
+    _show(["metric", *headings.values(), "chance"], rows)
 
 
 def summarise_sweep(records: list[dict[str, Any]], folder: Path) -> None:
@@ -61,7 +65,7 @@ def summarise_sweep(records: list[dict[str, Any]], folder: Path) -> None:
             row |= {str(name): values.mean(), f"{name} std": values.std()}
         rows.append(row | {"error": next((job.get("error", "unfinished") for job in jobs if "metrics" not in job), "")})
     table = pd.DataFrame(rows)
-    write_csv(table, folder / "summary.csv")
+    write_csv(table, Ledger(folder).reserve("summary.csv"))
     varied = [
         key for key in dict.fromkeys(k for settings in groups for k, _ in settings) if table[key].nunique(False) > 1
     ]

@@ -48,6 +48,8 @@ class Augment:
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Change uint8 images as `draws` say. Returns floats in [0, 1]."""
+        if not (self.zoom or self.shift or self.rotation or self.flip or self.colour):
+            return images / 255
         cells = images.unflatten(3, (self.cells, -1)).movedim(3, 1).flatten(0, 1) / 255
         zoom, x, y, turn, side, *colour = draws.unbind(1)
         scale, angle = 1 + self.zoom * zoom, math.radians(self.rotation) * turn

@@ -2,28 +2,27 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from deepperm.data.files import ImageFiles, find_images
-from deepperm.data.splits import SPLIT_NAMES, folder_splits
+from deepperm.data.files import ImageFiles
+from deepperm.data.splits import Splitter
+from deepperm.data.splits.folders import SPLIT_NAMES
 from deepperm.data.table import Table
 
 
 class Catalogue:
-    """Finds the images, classes, splits and groups that a table's cells name.
+    """Finds the images, classes, splits and groups that a table's cells name. Images are numbers in `names`."""
 
-    Args:
-        validation: the share to set aside if neither the table nor the folders have that split.
-        test: likewise.
-    """
+    def __init__(self, table: Table, folder: Path, size: int, splitter: Splitter) -> None:
+        self.table, self.splitter, self.names = table, splitter, splitter.find_images(folder)
+        self.files = ImageFiles(folder, self.names, size)
+        self.missing: dict[str, str] = {}
+        """A message for each name that no image has."""
 
-    def __init__(self, table: Table, folder: Path, size: int, validation: float, test: float) -> None:
-        self.table, self.validation, self.test, self.names = table, validation, test, find_images(folder)
-        self.files, self.folder_split = ImageFiles(folder, self.names, size), folder_splits(self.names)[0]
-
-    def images(self, column: str) -> list[int]:
+    def images(self, column: str) -> list[int | None]:
         """The image that each row names, by its path from `root` or by any ending of that which is unique."""
         endings = defaultdict(list)
         for image, name in enumerate(self.names):
@@ -32,12 +31,21 @@ class Catalogue:
                 endings["/".join(parts[start:])].append(image)
         endings.update({_plain(name): [image] for image, name in enumerate(self.names)})
         prefix = _plain(self.files.root.absolute().as_posix()) + "/"
-        found = []
+        found: list[int | None] = []
         for row, cell in enumerate(self.table.columns[column]):
-            matches = endings.get(_plain(cell).removeprefix(prefix), [])
-            if len(matches) != 1:
-                raise self.table.error(row, f"{cell!r} names {len(matches) or 'no'} images in {self.files.root}")
-            found += matches
+            name = _plain(cell).removeprefix(prefix)
+            matches = endings.get(name) or endings.get(self._without_links(name).removeprefix(prefix), [])
+            if len(matches) > 1:
+                raise self.table.error(row, f"{cell!r} names {len(matches)} images in {self.files.root}")
+            if not matches:
+                self.missing.setdefault(
+                    cell, f"{self.table.path.name}, line {self.table.lines[row]}: {cell!r} names no image"
+                )
+            found.append(matches[0] if matches else None)
+        if all(image is None for image in found):
+            raise self.table.error(
+                0, f"{self.table.columns[column][0]!r} names no image in {self.files.root}, nor does any row"
+            )
         return found
 
     def class_members(self) -> list[list[int]]:
@@ -45,10 +53,14 @@ class Catalogue:
         for image, name in enumerate(self.names):
             for folder in set(_plain(name).lower().split("/")[:-1]):
                 folders[folder].append(image)
-        for row, name in enumerate(self.table.columns["class"]):
-            if _plain(name).lower() not in folders:
-                raise self.table.error(row, f"{self.files.root} has no folder of images called {name!r}")
-        return [folders[_plain(name).lower()] for name in self.table.columns["class"]]
+        names = self.table.columns["class"]
+        members = [folders.get(_plain(name).lower(), []) for name in names]
+        if not any(members):
+            raise self.table.error(0, f"{self.files.root} has no folder of images called {names[0]!r}")
+        for line, name, own in zip(self.table.lines, names, members, strict=True):
+            if not own:
+                self.missing[name] = f"{self.table.path.name}, line {line}: no folder of images is called {name!r}"
+        return members
 
     def split_column(self) -> list[str]:
         cells = self.table.columns.get("split", [])
@@ -57,7 +69,13 @@ class Catalogue:
                 raise self.table.error(row, f"the split must be train, val or test, not {cell!r}")
         return [SPLIT_NAMES[cell.lower()] for cell in cells]
 
-    def groups(self, rows: np.ndarray, given: np.ndarray) -> np.ndarray | None:
+    def folder_splits(self, images: np.ndarray) -> np.ndarray:
+        """The split in whose folder each of `images` lies. Images without labels have no say."""
+        labelled, places = np.unique(images, return_inverse=True)
+        return self.splitter.read_layout([self.names[image] for image in labelled]).splits[places.reshape(images.shape)]
+
+    def groups(self, rows: Sequence[int], given: np.ndarray) -> np.ndarray | None:
+        """The group of each of `rows`, whose splits are `given`. An empty cell is a group of its own."""
         if not (labels := self.table.labels("group")):
             return None
         groups = [labels[row].lower() or f" {item}" for item, row in enumerate(rows)]
@@ -66,6 +84,13 @@ class Catalogue:
             if homes.setdefault(group, split) != split:
                 raise self.table.error(row, f"group {group!r} is in both the {homes[group]} and the {split} split")
         return np.array(groups)
+
+    def _without_links(self, name: str) -> str:
+        """A folder with several names is listed under its own."""
+        try:
+            return _plain((self.files.root / name).resolve().as_posix())
+        except (OSError, RuntimeError, ValueError):
+            return name
 
 
 def _plain(path: str) -> str:

@@ -6,29 +6,34 @@ import numpy as np
 import torch
 
 from deepperm.data.demo import demo_scenes
-from deepperm.data.files import ImageFiles, data_folder, find_images, read_list
-from deepperm.data.module import Data, Split
-from deepperm.data.splits import complete_splits, folder_splits
+from deepperm.data.files import ImageFiles
+from deepperm.data.finding import data_folder, read_list
+from deepperm.data.module import Data
+from deepperm.data.split import Split
+from deepperm.data.splits import Carving
+from deepperm.data.splitting import Listing
+from deepperm.errors import UserError, some
 
 
 class ClassData(Data):
     """`targets` are booleans (images, classes). The task reads the files at whatever size it needs."""
 
-    def settle(self, files: ImageFiles, labels: list[list[str]], given: np.ndarray, test: float = 0.0) -> None:
-        classes = sorted({label for own in labels for label in own})
+    def divide_classes(self, files: ImageFiles, labels: list[list[str]], given: np.ndarray, test: float = 0.0) -> None:
+        wanted = self.splitter.wanted(given)
+        found = sorted({label for own, used in zip(labels, wanted, strict=True) if used for label in own})
+        classes = self.splitter.facts.get("classes", found)
+        if unknown := sorted(set(found) - set(classes)):
+            raise UserError(f"the model has the classes {some(classes, 12)}, but {files.root} also has {some(unknown)}")
         if len(classes) < 2:
-            raise ValueError(f"data.root needs at least two classes, but {files.root} has only {classes}")
+            raise UserError(f"data.root needs at least two classes, but {files.root} has only {classes}")
         number = {name: k for k, name in enumerate(classes)}
         targets = np.zeros((len(labels), len(classes)), bool)
-        for row, own in zip(targets, labels, strict=True):
-            row[[number[label] for label in own]] = True
-        self.splits = {
-            name: Split(files.subset(items), torch.from_numpy(targets[items]))
-            for name, items in complete_splits(given, targets.argmax(1), self.validation, test).items()
-        }
-        for name, seen in zip(classes, self.splits["train"].targets.any(0), strict=True):
-            if not seen:
-                raise ValueError(f"class {name!r} in {files.root} has no training image")
+        for item in np.flatnonzero(wanted):
+            targets[item, [number[label] for label in labels[item]]] = True
+        carving = Carving(self.validation, test, targets.argmax(1))
+        self.divide(Listing(Split(files, torch.from_numpy(targets)), given, labels, carving))
+        if "train" in self.splits and not (trained := self.splits["train"].targets.any(0)).all():
+            raise UserError(f"class {classes[trained.int().argmin()]!r} in {files.root} has no training image")
         self.facts = {"classes": classes}
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> dict[str, Any]:
@@ -46,11 +51,11 @@ class ClassFolders(ClassData):
     def __init__(self, root: str | None, test: float = 0.2, **options: Any) -> None:
         super().__init__(**options)
         folder = data_folder(root, "a folder with <class>/<image> or train/<class>/<image> and test/<class>/<image>")
-        names = find_images(folder)
-        given, nested = folder_splits(names)
-        if stray := next((name for name in names if name.count("/") <= nested), None):
-            raise ValueError(f"{folder / stray} is in no class folder")
-        self.settle(ImageFiles(folder, names, None), [[name.split("/")[nested]] for name in names], given, test)
+        names = self.splitter.find_images(folder)
+        splits, classes, _ = self.splitter.read_layout(names)
+        if len(strays := np.flatnonzero((classes == "") & self.splitter.wanted(splits))):
+            raise UserError(f"{folder / names[strays[0]]} is in no class folder")
+        self.divide_classes(ImageFiles(folder, names, None), classes[:, None].tolist(), splits, test)
 
 
 class DemoClasses(ClassFolders):
@@ -70,7 +75,7 @@ class MIT67(ClassData):
         train, test = read_list(folder / "TrainImages.txt"), read_list(folder / "TestImages.txt")
         labels = [[name.split("/")[0]] for name in train + test]
         given = np.repeat(["train", "test"], [len(train), len(test)])
-        self.settle(ImageFiles(folder / "Images", train + test, None), labels, given)
+        self.divide_classes(ImageFiles(folder / "Images", train + test, None), labels, given)
 
 
 class Willow(ClassData):
@@ -87,9 +92,9 @@ class Willow(ClassData):
             for path in sorted((folder / "ImageSets/Action").glob(f"[!.]*{suffix}")):
                 for line in read_list(path):
                     if len(fields := line.split()) != 3:
-                        raise ValueError(f"{path}: {line!r} is not an image, a person and a label")
+                        raise UserError(f"{path}: {line!r} is not an image, a person and a label")
                     labels.setdefault((split, fields[0]), []).extend(
                         [path.name.removesuffix(suffix)] * (fields[2] == "1")
                     )
         files = ImageFiles(folder / "JPEGImages", [f"{image}.jpg" for _, image in labels], None)
-        self.settle(files, list(labels.values()), np.array([split for split, _ in labels]))
+        self.divide_classes(files, list(labels.values()), np.array([split for split, _ in labels]))

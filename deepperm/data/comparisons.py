@@ -1,58 +1,68 @@
 """Tables with a row for each comparison of two images."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from deepperm.data.catalogue import Catalogue
-from deepperm.data.module import Split
-from deepperm.data.ranking import Comparisons
-from deepperm.data.splits import complete_splits
+from deepperm.data.ranking import Comparisons, RankingData
+from deepperm.data.splits import Carving
+from deepperm.data.splits.copies import connected
+from deepperm.data.splitting import Listing
 from deepperm.data.table import Table
+from deepperm.errors import UserError, some
 
+COLUMNS = ("first", "second", "attribute", "more")
 OUTCOMES = {"first": 1, ">": 1, "second": -1, "<": -1, "equal": 0, "same": 0, "tie": 0, "=": 0}
+SPLITS = np.array(["train", "val", "test", ""])
 
 
-def read_comparisons(
-    catalogue: Catalogue, choose: Callable[[list[str]], list[int]]
-) -> tuple[dict[str, Split], list[str]]:
-    """The splits, and the names of the attributes that `choose` picks."""
+def read_comparisons(catalogue: Catalogue, data: RankingData, carving: Carving) -> tuple[Listing, list[str]]:
+    """The compared images, and the names of the attributes that `data` chooses.
+
+    An image is listed once for each split in which the user has comparisons of it.
+    """
     table = catalogue.table
-    verdicts = _verdict_column(table)
-    attributes = table.labels("attribute")
-    names = sorted(set(attributes))
-    names = [names[k] for k in choose(names)]
-    kept, rows = [], []
-    for row, (first, second) in enumerate(zip(catalogue.images("first"), catalogue.images("second"), strict=True)):
-        if not attributes[row] or first == second:
+    if lacking := [name for name in COLUMNS if name not in table.columns]:
+        raise UserError(
+            f"{table.path} has no column {lacking[0]}. Comparisons need first, second, attribute, "
+            "and more, which says which of the two images has more of the attribute"
+        )
+    if others := [heading for name, heading in table.headings.items() if name not in (*COLUMNS, "split", "group")]:
+        data.notes.append(f"Columns that are passed over: {some(others, 12)}")
+    names = sorted(set(table.labels("attribute")))
+    chosen = data.choose(names)
+    rows, comparisons = _parse(catalogue, {names[k]: place for place, k in enumerate(chosen.values()) if k is not None})
+    given = _given_splits(catalogue, comparisons[:, :2], rows)
+    codes = (given[:, None] == SPLITS).argmax(1)
+    keys, ends = np.unique(comparisons[:, :2] * len(SPLITS) + codes[:, None], return_inverse=True)
+    images, splits = keys // len(SPLITS), SPLITS[keys % len(SPLITS)]
+    whole = Comparisons(catalogue.files.subset(images), np.c_[ends.reshape(-1, 2), comparisons[:, 2:]])
+    groups = None if catalogue.splitter.format_1 else catalogue.groups(rows, given)
+    carving = replace(carving, groups=_units(whole.targets[:, :2], splits, groups))
+    return Listing(whole, splits, _outcomes_by_image(whole), carving), list(chosen)
+
+
+def _parse(catalogue: Catalogue, attributes: dict[str, int]) -> tuple[list[int], np.ndarray]:
+    """The rows that can be used, and for each its two images, its attribute and the sign of first - second."""
+    table, rows, comparisons = catalogue.table, [], []
+    cells = zip(catalogue.images("first"), catalogue.images("second"), table.labels("attribute"), strict=True)
+    for row, (first, second, attribute) in enumerate(cells):
+        if first is None or second is None:
+            continue
+        if not attribute or first == second:
             raise table.error(row, "a comparison needs an attribute and two different images")
-        sign = _sign(table, row, verdicts[row].lower())
-        if sign is not None and attributes[row] in names:
-            kept.append(row)
-            rows.append((first, second, names.index(attributes[row]), sign))
+        if (sign := _sign(table, row)) is not None and attribute in attributes:
+            rows.append(row)
+            comparisons.append((first, second, attributes[attribute], sign))
     if not rows:
-        raise ValueError(f"{table.path} has no comparison with an outcome")
-    comparisons = np.array(rows)
-    given = _given_splits(catalogue, comparisons[:, :2], kept)
-    splits: dict[str, Split] = {}
-    for name, items in _split(catalogue, comparisons[:, :2], given).items():
-        images, local = np.unique(comparisons[items, :2], return_inverse=True)
-        splits[name] = Comparisons(catalogue.files.subset(images), np.c_[local.reshape(-1, 2), comparisons[items, 2:]])
-    return splits, names
+        raise UserError(f"{table.path} has no comparison with an outcome")
+    return rows, np.array(comparisons)
 
 
-def _verdict_column(table: Table) -> list[str]:
-    """The column `more` or, under any heading, the only one that is left."""
-    others = [name for name in table.columns if name not in ("first", "second", "attribute", "split")]
-    if not {"second", "attribute"} <= table.columns.keys() or ("more" not in others and len(others) != 1):
-        raise ValueError(f"{table.path} needs the columns first, second, attribute and more")
-    return table.columns["more" if "more" in others else others[0]]
-
-
-def _sign(table: Table, row: int, verdict: str) -> int | None:
-    """The sign of first - second. A verdict may name the file that has more, and an empty one has no sign."""
+def _sign(table: Table, row: int) -> int | None:
+    """A verdict may name the file that has more, and an empty one has no sign."""
+    verdict = table.columns["more"][row].lower()
     outcomes = {table.columns[side][row].lower(): OUTCOMES[side] for side in ("first", "second")} | OUTCOMES
     if verdict and verdict not in outcomes:
         raise table.error(row, f"{verdict!r} doesn't say which has more: write first, second or equal")
@@ -62,26 +72,29 @@ def _sign(table: Table, row: int, verdict: str) -> int | None:
 def _given_splits(catalogue: Catalogue, ends: np.ndarray, rows: list[int]) -> np.ndarray:
     """From the split column, or else the folders: a comparison with a test image is a test comparison."""
     if stated := catalogue.split_column():
-        return np.array(stated)[rows]
-    first, second = catalogue.folder_split[ends].T
-    return np.where(first == "train", second, first)
+        return np.array([stated[row] for row in rows])
+    first, second = catalogue.folder_splits(ends).T
+    return np.where((first == "train") | (second == "test"), second, first)
 
 
-def _split(catalogue: Catalogue, ends: np.ndarray, given: np.ndarray) -> dict[str, np.ndarray]:
-    """Carve the missing splits by image, so that none of their images is trained on."""
-    images, local = np.unique(ends[given == "train"], return_inverse=True)
-    local = local.reshape(-1, 2)
-    graph = coo_array((np.ones(len(local)), tuple(local.T)), shape=(len(images),) * 2)
-    groups = connected_components(graph, directed=False)[1]
-    if not len(groups) or np.bincount(groups).max() > len(images) / 10:
-        groups = np.arange(len(images))  # too linked to keep whole: comparisons across splits are dropped
-    stated = [name for name in ("val", "test") if (given == name).any()]
-    marks = np.array(["train"] * len(images) + stated)
-    parts = complete_splits(marks, marks, catalogue.validation, catalogue.test, np.r_[groups, [-1] * len(stated)])
-    splits = {name: np.flatnonzero(given == name) for name in stated}
-    for name in parts.keys() - stated:
-        splits[name] = np.flatnonzero(given == "train")[np.isin(local, parts[name]).all(1)]
-    for name in "train", "test":
-        if not len(splits[name]):
-            raise ValueError(f"{catalogue.table.path} has too few comparisons for a {name} split: add a split column")
-    return {name: splits[name] for name in parts if len(splits[name])}
+def _units(ends: np.ndarray, splits: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A number that each image shares with those that carving must keep it with."""
+    left, right = ends.T
+    if groups is not None:
+        _, first_row, group = np.unique(groups, return_index=True, return_inverse=True)
+        return connected(len(splits), np.r_[left, left], np.r_[right, left[first_row][group]])
+    linked = connected(len(splits), left, right)
+    training = linked[splits == "train"]
+    if len(training) and np.bincount(training).max() > len(training) / 10:
+        return np.arange(len(splits))  # too linked to keep whole: comparisons across splits are dropped
+    return linked
+
+
+def _outcomes_by_image(whole: Comparisons) -> list[list[tuple[str, int, int]]]:
+    """Each image's opponents with the attribute and the outcome, whatever the order of the rows."""
+    names = [whole.images.name(item) for item in range(len(whole.images))]
+    outcomes: list[list[tuple[str, int, int]]] = [[] for _ in names]
+    for first, second, attribute, sign in whole.targets.tolist():
+        outcomes[first].append((names[second], attribute, sign))
+        outcomes[second].append((names[first], attribute, -sign))
+    return [sorted(own) for own in outcomes]

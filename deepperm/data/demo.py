@@ -1,13 +1,13 @@
 """Generated landscapes, so that the demos need no download."""
 
-import shutil
-import tempfile
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from deepperm.storage.atomic import atomically, write_bytes
 from deepperm.storage.cache import cache_folder
 
 SIZE = 128
@@ -24,20 +24,30 @@ LANDMARKS = {
 
 
 def demo_scenes() -> Path:
-    """A folder of train/<class>/ and test/<class>/ images, drawn into the cache on first use."""
+    """A folder of train/<class>/ and test/<class>/ images, drawn into the cache on first use or after damage."""
     folder = cache_folder() / "demo-scenes-1"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch, random = Path(tempfile.mkdtemp(dir=folder.parent)), np.random.default_rng(0)
-        for split, count in ("train", 40), ("test", 15):
-            for name in LANDMARKS:
-                (scratch / split / name).mkdir(parents=True)
-                for number in range(count):
-                    _scene(name, random).save(scratch / split / name / f"{number:02}.png")
-        with suppress(OSError):  # another process got there first
-            scratch.rename(folder)
-        shutil.rmtree(scratch, ignore_errors=True)
+    counts = {"train": 40, "test": 15}
+    paths = [
+        folder / split / landmark / f"{number:02}.png"
+        for split, count in counts.items()
+        for landmark in LANDMARKS
+        for number in range(count)
+    ]
+    seal = folder / "checksum"
+    with suppress(OSError):
+        if seal.read_bytes() == _checksum(paths):
+            return folder
+    random = np.random.default_rng(0)
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomically(path) as scratch:
+            _scene(path.parent.name, random).save(scratch, "PNG")
+    write_bytes(seal, _checksum(paths))
     return folder
+
+
+def _checksum(paths: list[Path]) -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 def _scene(landmark: str, random: np.random.Generator) -> Image.Image:

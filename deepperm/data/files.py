@@ -1,4 +1,4 @@
-"""Finding image files, and holding a list of them."""
+"""A list of image files."""
 
 import copy
 import hashlib
@@ -12,26 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deepperm.data.finding import find_images
 from deepperm.data.images import Fit, Size, read_image
+from deepperm.data.pixel_range import PixelRange
+from deepperm.errors import UserError
 
-# HEIC is listed so that it is refused by name and not passed over.
-SUFFIXES = (
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
-CHECK_ALL = 20_000  # of a longer list, a tenth as many files are read before training
 MEMORY = 2**30  # bytes of decoded images that a list may keep
+MOST_KEPT = 20_000
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -45,42 +32,6 @@ class Images(Protocol):
     def name(self, index: int) -> str: ...
 
 
-def data_folder(root: str | Path | None, layout: str, *members: str) -> Path:
-    """The folder `data.root`, if it holds all `members`. Otherwise an error that describes the `layout`."""
-    if root is None:
-        raise ValueError(f"set data.root to {layout}")
-    folder = Path(root).expanduser()
-    for path in folder, *(folder / member for member in members):
-        if not path.exists():
-            raise FileNotFoundError(f"{path} is missing: set data.root to {layout}")
-    return folder
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def find_images(folder: Path) -> list[str]:
-    """The sorted relative paths of all images below `folder`."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found: list[str] = []
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        found += [prefix + name for name in names if name.lower().endswith(SUFFIXES) and not is_hidden(name)]
-    if not found:
-        raise FileNotFoundError(f"{folder} holds no images")
-    return sorted(found)
-
-
-def read_list(path: Path) -> list[str]:
-    """The lines of a text file that aren't blank."""
-    return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-
-
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, for work such as decoding that releases the interpreter lock."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -91,23 +42,31 @@ class ImageFiles:
     """Files below `root`, read at one size. The names sit in one array, which forked workers share."""
 
     def __init__(self, root: Path, names: Iterable[str], size: Size, fit: Fit = "both") -> None:
+        if size is not None and np.min(size) < 1:
+            raise UserError(f"the images' size must be at least 1, not {size}")
         self.root, self.size, self.fit = root, size, fit
         self.names = np.array([os.fsencode(name) for name in names], dtype=bytes)
-        self.kept: dict[int, Tensor] = {}
+        self.pixel_range: PixelRange | None = None
+        self.kept: dict[int, Tensor] | None = None
 
     @classmethod
-    def at(cls, source: str | Path, size: Size, fit: Fit = "both") -> Self:
+    def at(cls, source: str | Path, size: Size = None, fit: Fit = "both") -> Self:
         """One file, or all images below a folder."""
         path = Path(source).expanduser()
         if not path.exists():
-            raise FileNotFoundError(f"{path} doesn't exist")
+            raise UserError(f"{path} doesn't exist")
         return cls(path, find_images(path), size, fit) if path.is_dir() else cls(path.parent, [path.name], size, fit)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, index: int) -> Tensor:
-        return self.kept[index] if index in self.kept else read_image(self.path(index), self.size, self.fit)
+        if self.kept and index in self.kept:
+            return self.kept[index]
+        image = read_image(self.path(index), self.size, self.fit, self.pixel_range)
+        if self.kept is not None:
+            self.kept[index] = image
+        return image
 
     def name(self, index: int) -> str:
         return os.fsdecode(self.names[index])
@@ -117,7 +76,7 @@ class ImageFiles:
 
     def subset(self, chosen: np.ndarray | Sequence[int] | slice) -> Self:
         part = copy.copy(self)
-        part.names, part.kept = self.names[chosen], {}
+        part.names, part.kept = self.names[chosen], None
         return part
 
     def resized(self, size: Size, fit: Fit = "both") -> Self:
@@ -126,26 +85,14 @@ class ImageFiles:
         return other
 
     def digest(self, index: int) -> str:
-        """A hash of the file's content."""
-        return hashlib.sha256(self.path(index).read_bytes()).hexdigest()
+        """A hash of the file's content, and of the range in which it is read."""
+        digest = hashlib.sha256(self.path(index).read_bytes())
+        digest.update(repr(self.pixel_range).encode())
+        return digest.hexdigest()
 
-    @property
-    def sample(self) -> Sequence[int]:
-        """The files that are looked at before training: all, unless there are very many."""
-        return range(0, len(self), 1 if len(self) <= CHECK_ALL else 10 * len(self) // CHECK_ALL)
-
-    def check(self) -> list[str]:
-        """Decode the sample, keeping it in memory if the whole list fits. Returns what is wrong with any file."""
-        keep = self.size and len(self) <= min(CHECK_ALL, MEMORY / (4 * np.broadcast_to(self.size, 2).prod()))
-
-        def fault(index: int) -> str | None:
-            try:
-                if keep:
-                    self.kept[index] = self[index]
-                else:
-                    read_image(self.path(index), 8)
-            except ValueError as error:
-                return str(error)
-            return None
-
-        return [message for message in in_threads(fault, self.sample) if message]
+    def keep(self, now: bool) -> None:
+        """If they fit in memory, keep the images once they are decoded. With `now`, decode them all."""
+        if self.size and len(self) <= min(MOST_KEPT, MEMORY / (4 * np.broadcast_to(self.size, 2).prod())):
+            self.kept = {}
+            if now:
+                list(in_threads(self.__getitem__, range(len(self))))

@@ -10,16 +10,18 @@ from torchvision.transforms.v2.functional import resized_crop
 
 from deepperm.data.augment import uniform
 from deepperm.data.demo import demo_scenes
-from deepperm.data.files import ImageFiles, data_folder, find_images
-from deepperm.data.module import Batch, Data, Split
+from deepperm.data.files import ImageFiles
+from deepperm.data.finding import data_folder
+from deepperm.data.module import Batch, Data
 from deepperm.data.puzzle import Puzzle
-from deepperm.data.splits import complete_splits, folder_splits
+from deepperm.data.split import Split
+from deepperm.data.splits import Carving, common_strata
+from deepperm.data.splitting import Listing
+from deepperm.errors import UserError
 
 
 class JigsawFolder(Data):
     """All images below `root`: fresh puzzles in training, and one fixed puzzle an image in evaluation.
-
-    With train/ and test/ folders, training sees train/ alone. With train/ and val/, as ImageNet has, val/ is the test.
 
     Args:
         crop: the share of the image's shorter side that a puzzle covers. The paper has 225 of 256 pixels.
@@ -35,21 +37,19 @@ class JigsawFolder(Data):
         crop: float = 0.88,
         zoom: float = 0.0,
         flip: bool = True,
-        test: float = 0.1,
+        test: float = 0.2,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if not (0 < crop <= 1 and 0 <= zoom < 1):
-            raise ValueError(f"data.crop must be in (0, 1] and data.zoom in [0, 1), not {crop} and {zoom}")
+            raise UserError(f"data.crop must be in (0, 1] and data.zoom in [0, 1), not {crop} and {zoom}")
         self.puzzle, self.crop, self.zoom, self.flip = puzzle, crop, zoom, flip
         folder = data_folder(root, "a folder of images, with or without train/ and test/ (or ImageNet's val/) in it")
-        names = find_images(folder)
-        given = folder_splits(names)[0]
-        if "test" not in given or (folder / "train/n01440764").is_dir():  # ImageNet's own test folder is unused
-            given = np.select([given == "train", given == "val"], ["train", "test"], "")
+        names = self.splitter.find_images(folder)
+        splits, classes, _ = self.splitter.read_layout(names, labelled=False)
         files = ImageFiles(folder, names, round(max(puzzle.extent) / crop / (1 - zoom / 2)), "short")
-        parts = complete_splits(given, np.zeros(len(names), np.int8), self.validation, test)
-        self.splits = {name: Split(files.subset(items)) for name, items in parts.items()}
+        carving = Carving(self.validation, test, common_strata(classes))  # as a classifier would split the folder
+        self.divide(Listing(Split(files), splits, [None] * len(names), carving))
         self.facts = {"puzzle": dataclasses.asdict(puzzle)}
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:

@@ -1,5 +1,6 @@
 """The user's own images, labelled for ranking by a table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from deepperm.data.catalogue import Catalogue
 from deepperm.data.comparisons import read_comparisons
-from deepperm.data.files import data_folder
-from deepperm.data.levels import KEYS, read_levels
+from deepperm.data.finding import data_folder
+from deepperm.data.levels import read_levels
 from deepperm.data.ranking import RankingData
+from deepperm.data.splits import Carving, Evaluation
 from deepperm.data.table import Table
+from deepperm.errors import UserError, some
 
 
 class RankTable(RankingData):
@@ -33,18 +36,36 @@ class RankTable(RankingData):
         super().__init__(**options)
         folder = data_folder(root, "the folder that holds the images")
         if labels is None:
-            raise ValueError("set data.labels to a table with a file, a class, or first and second columns")
+            raise UserError("set data.labels to a table with a file, a class, or first and second columns")
         table = Table(Path(labels).expanduser(), ("file", "class", "first"), encoding, decimal)
-        catalogue, compares = Catalogue(table, folder, size, self.validation, test), "first" in table.columns
-        splits, attributes = (read_comparisons if compares else read_levels)(catalogue, self.choose)
-        self.settle(splits, attributes, (size, size))
-        known = len(splits["train"].targets) if compares else np.isfinite(splits["train"].targets).sum()
-        unused = len(catalogue.names) - len({name for split in splits.values() for name in split.images.names})
-        self.notes = [f"{known:,} training labels; {unused:,} images in the folder go unused"]
-        if not compares and (
-            text := [name for name in table.columns if name not in KEYS and not table.has_numbers(name)]
-        ):
-            self.notes.append(f"Columns without numbers, passed over: {', '.join(text)}")
+        catalogue, compares = Catalogue(table, folder, size, self.splitter), "first" in table.columns
+        read = read_comparisons if compares else read_levels
+        listing, attributes = read(catalogue, self, Carving(self.validation, test))
+        self.divide(replace(listing, missing=list(catalogue.missing.values())))
+        if compares:
+            self._count_comparisons(table, len(listing.whole.targets))
+        else:
+            self._count_labels(attributes)
+        used = {name for split in self.splits.values() for name in split.images.names.tolist()}
+        if "train" in self.splits and len(used) < len(catalogue.names):
+            self.notes.append(f"{len(catalogue.names) - len(used):,} images in the folder go unused")
+        self.describe(attributes, (size, size))
 
-    def survey(self, *names: str) -> list[str]:
-        return super().survey(*names) + self.notes
+    def _count_comparisons(self, table: Table, usable: int) -> None:
+        counts = {name: len(split.targets) for name, split in self.splits.items()}
+        for name in ["test"] if isinstance(self.splitter, Evaluation) else ["train", "test"]:
+            if name not in counts:
+                raise UserError(f"{table.path} has too few comparisons for a {name} split: add a split column")
+        self.notes.append(
+            f"{len(table.lines):,} comparisons: {', '.join(f'{count:,} {name}' for name, count in counts.items())}; "
+            f"{usable - sum(counts.values()):,} dropped, as their two images are not in one of these splits; "
+            f"{len(table.lines) - usable:,} without an outcome, an image or a chosen attribute"
+        )
+
+    def _count_labels(self, attributes: list[str]) -> None:
+        for name, split in self.splits.items():
+            counts = np.isfinite(split.targets).sum(0)
+            if fewer := [
+                f"{own} {count:,}" for own, count in zip(attributes, counts, strict=True) if count < len(split.images)
+            ]:
+                self.notes.append(f"Labelled {name} images: {some(fewer, 12)}")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,25 +13,17 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from deepperm.data.augment import Augment
-from deepperm.data.files import ImageFiles, in_threads
+from deepperm.data.files import ImageFiles
+from deepperm.data.split import Split
+from deepperm.data.splitting import SplitData
+from deepperm.errors import UserError, some
 
 Batch = dict[str, Any]
 WORTH_A_WORKER = 8  # batches that repay starting a process
 
 
-@dataclass
-class Split:
-    """Images, and what is known of each."""
-
-    images: Any
-    """`Images`, which are `ImageFiles` unless they are generated."""
-    targets: Any = None
-    features: torch.Tensor | None = field(default=None, kw_only=True)
-    """If the task sets these, batches hold them in place of the images."""
-
-
-class Data(LightningDataModule):
-    """A subclass fills `splits` and `facts` in its constructor, without decoding an image.
+class Data(SplitData, LightningDataModule):
+    """A subclass's constructor lists its images, has `divide` split them, and fills `facts`.
 
     Args:
         batch_size: images in a training step, over all processes together.
@@ -39,9 +31,9 @@ class Data(LightningDataModule):
         validation: the share of the training data set aside for validation, if the data has no such split.
         augment: how training images are varied.
         workers: loader processes for each training process.
+        options: go to `SplitData`.
     """
 
-    splits: dict[str, Split]
     facts: dict[str, Any]
     """What the task must know of the data, as keyword arguments."""
 
@@ -53,17 +45,16 @@ class Data(LightningDataModule):
         augment: Augment | None = None,
         workers: int = 0,
         seed: int = 0,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**options)
         for name, value, least in (
             ("batch_size", batch_size, 1),
             ("batches_per_epoch", 1 if batches_per_epoch is None else batches_per_epoch, 1),
             ("workers", workers, 0),
         ):
             if not isinstance(value, int) or value < least:
-                raise ValueError(f"data.{name} must be a whole number from {least} up, not {value!r}")
-        if not 0 <= validation < 1:
-            raise ValueError(f"data.validation must be in [0, 1), not {validation}")
+                raise UserError(f"data.{name} must be a whole number from {least} up, not {value!r}")
         self.batch_size, self.batches_per_epoch, self.validation = batch_size, batches_per_epoch, validation
         self.augment, self.workers, self.seed = augment, workers, seed
         self.rank, self.processes, self.resumed_at = 0, 1, 0
@@ -71,32 +62,26 @@ class Data(LightningDataModule):
 
     def share_out(self, rank: int, processes: int) -> None:
         """Serve process `rank` of so many."""
-        if self.batch_size % processes:
-            raise ValueError(f"data.batch_size={self.batch_size} can't be shared evenly by {processes} processes")
+        if "train" in self.splits and self.batch_size % processes:
+            raise UserError(f"data.batch_size={self.batch_size} can't be shared evenly by {processes} processes")
         self.rank, self.processes = rank, processes
 
     def setup(self, stage: str) -> None:
         if self.trainer:
             self.share_out(self.trainer.global_rank, self.trainer.world_size)
+        for name, split in self.splits.items():
+            if stage == "fit" and name != "test" and isinstance(split.images, ImageFiles):
+                split.images.keep(now=self.workers > 0)  # what a worker decodes, the others don't get
 
-    def survey(self, *names: str) -> list[str]:
-        """Read the files of these splits, refuse unreadable ones, and describe what there is."""
-        splits = {name: self.splits[name] for name in names if name in self.splits}
-        files = {name: split.images for name, split in splits.items() if isinstance(split.images, ImageFiles)}
-        if faults := [fault for images in files.values() for fault in images.check()]:
-            raise ValueError(_some(faults))
-        lines = [", ".join(f"{len(split.images):,} {name}" for name, split in splits.items()) + " images"]
-        lines += [
-            f"{key} ({len(value)}): {_some(value, 12)}" for key, value in self.facts.items() if isinstance(value, list)
+    def survey(self) -> list[str]:
+        """What there is, and what has been left out."""
+        counts = ", ".join(f"{len(split.images):,} {name}" for name, split in self.splits.items())
+        lists = {key: value for key, value in self.facts.items() if isinstance(value, list)}
+        return [
+            f"{counts} images",
+            *(f"{key} ({len(own)}): {some(own, 12)}" for key, own in lists.items()),
+            *self.notes,
         ]
-        if {"train", "test"} <= files.keys():
-            train, test = (
-                dict(zip(in_threads(f.digest, f.sample), map(f.name, f.sample), strict=True))
-                for f in (files["train"], files["test"])
-            )
-            if twins := [f"{train[digest]} = {name}" for digest, name in test.items() if digest in train]:
-                lines.append(f"Warning: {len(twins)} images are in both train and test: {_some(twins)}")
-        return lines
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
         """The batch of these items. `random` is given in training only."""
@@ -200,7 +185,3 @@ class _Steps:
 @lru_cache(maxsize=2)
 def _shuffled(seed: int, lap: int, count: int) -> np.ndarray:
     return np.random.default_rng([seed, 0, lap]).permutation(count)
-
-
-def _some(items: list[Any], most: int = 5) -> str:
-    return "; ".join(map(str, items[:most])) + (f"; and {len(items) - most} more" if len(items) > most else "")

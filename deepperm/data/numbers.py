@@ -10,10 +10,12 @@ import torch
 from sklearn.datasets import load_digits
 from torch import Tensor
 
-from deepperm.data.files import data_folder
-from deepperm.data.module import Batch, Split
+from deepperm.data.finding import data_folder
+from deepperm.data.fingerprints import FINGERPRINT, content_hash
+from deepperm.data.module import Batch
 from deepperm.data.ranking import Levels, RankingData
-from deepperm.data.splits import complete_splits
+from deepperm.data.splits import Carving, Record
+from deepperm.errors import UserError
 
 
 @dataclass
@@ -48,17 +50,27 @@ class NumberData(RankingData):
     ) -> None:
         super().__init__(**options)
         if not 1 <= digits <= 15:
-            raise ValueError(f"data.digits must be from 1 to 15, not {digits}")
+            raise UserError(f"data.digits must be from 1 to 15, not {digits}")
         self.pictures, self.values, self.digits = torch.from_numpy(pictures), values, digits
-        self.pools = complete_splits(given, values, self.validation, test=0.2)
+        self._divide_digits(pictures, given)
         random = np.random.default_rng(0)
-        splits: dict[str, Split] = {
+        self.splits = {
             name: self.write(name, count // 5 if name == "val" else count, random)
             for name in ("test", "val", "train")
             if name in self.pools
         }
-        self.choose(["value"])
-        self.settle(splits, ["value"], (pictures.shape[1], digits * pictures.shape[2]))
+        self.describe(self.choose(["value"]), (pictures.shape[1], digits * pictures.shape[2]))
+
+    def _divide_digits(self, pictures: np.ndarray, given: np.ndarray) -> None:
+        """The record is of the handwritten digits, which are no files."""
+        items = np.flatnonzero(self.splitter.wanted(given))
+        fingerprints = np.zeros(len(items), FINGERPRINT)
+        fingerprints["content"] = [content_hash(picture.tobytes()) for picture in pictures[items]]
+        names, labels = np.array([b"digit %d" % item for item in items.tolist()]), self.values[items]
+        found = Record(names, given[items], labels, np.zeros(len(items), int), given[items], fingerprints)
+        self.record = self.splitter(found, Carving(self.validation, 0.2, labels), similar=False)
+        splits = self.record.splits
+        self.pools = {name: items[splits == name] for name in ("train", "val", "test") if name in splits}
 
     def write(self, name: str, count: int, random: np.random.Generator) -> Levels:
         chosen = random.choice(self.pools[name], (count, self.digits))
@@ -108,4 +120,4 @@ def _read_idx(path: Path, layout: str) -> np.ndarray:
         raw = path.read_bytes() if path.exists() else gzip.decompress(packed.read_bytes())
         return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(np.frombuffer(raw, ">i4", raw[3], 4))
     except (EOFError, IndexError, OSError, ValueError):
-        raise ValueError(f"{path} is damaged or is no MNIST file") from None
+        raise UserError(f"{path} is damaged or is no MNIST file") from None

@@ -1,16 +1,18 @@
 """Batches for ranking: a few images, and many sequences or comparisons among them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from deepperm.data.module import Batch, Data, Split
+from deepperm.data.module import Batch, Data
 from deepperm.data.sequences import Sequences
+from deepperm.data.split import Split, take
+from deepperm.errors import UserError, some
 
 
 @dataclass
@@ -30,10 +32,23 @@ class Levels(Split):
     def sequences(self) -> Sequences:
         return Sequences(~np.isnan(self.targets), self.class_numbers)
 
+    def select(self, items: np.ndarray) -> Self:
+        return replace(super().select(items), classes=take(self.classes, items))
+
 
 @dataclass
 class Comparisons(Split):
     """`targets` are rows of first image, second image, attribute, and the sign of first - second."""
+
+    def usable(self, items: np.ndarray) -> np.ndarray:
+        return np.unique(self._among(items)[:, :2])
+
+    def select(self, items: np.ndarray) -> Self:
+        rows = self._among(items)
+        return type(self)(self.images.subset(items), np.c_[items.searchsorted(rows[:, :2]), rows[:, 2:]])
+
+    def _among(self, items: np.ndarray) -> np.ndarray:
+        return self.targets[np.isin(self.targets[:, :2], items).all(1)]
 
 
 class RankingData(Data):
@@ -43,7 +58,7 @@ class RankingData(Data):
         length: of a sequence. Left out, it is 8, or less if the labels have fewer classes.
         sequences: how many each process draws from its images in a training step.
         evaluation_sequences: how many validation and test each have. They are the same in every run.
-        attribute: learn this one alone.
+        attribute: learn this one alone, or those of a list.
     """
 
     def __init__(
@@ -51,42 +66,55 @@ class RankingData(Data):
         length: int | None = None,
         sequences: int = 16,
         evaluation_sequences: int = 5000,
-        attribute: str | None = None,
+        attribute: str | Sequence[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if length is not None and (not isinstance(length, int) or length < 2):
-            raise ValueError(f"data.length must be a whole number from 2 up, not {length!r}")
+            raise UserError(f"data.length must be a whole number from 2 up, not {length!r}")
         if min(sequences, evaluation_sequences) < 1:
-            raise ValueError("data.sequences and data.evaluation_sequences must be at least 1")
+            raise UserError("data.sequences and data.evaluation_sequences must be at least 1")
         self.length, self.sequences, self.evaluation_sequences = length or 0, sequences, evaluation_sequences
-        self.attribute = attribute
+        self.chosen = [attribute] if isinstance(attribute, str) else attribute
 
-    def choose(self, names: Sequence[str]) -> list[int]:
-        """The numbers of the attributes to learn."""
-        chosen = [k for k, name in enumerate(names) if self.attribute is None or name.lower() == self.attribute.lower()]
-        if not chosen:
-            raise ValueError(f"data.attribute={self.attribute} is not one of {', '.join(names)}")
-        return chosen
+    def choose(self, names: Sequence[str], unasked: Collection[str] = ()) -> dict[str, int | None]:
+        """The attributes to learn, each with its number among `names`. None, if a stored model's is not among them.
 
-    def settle(self, splits: dict[str, Split], attributes: list[str], size: Sequence[int]) -> None:
-        """Take the splits, and fit the sequences' length to them."""
-        limits = {name: split.sequences.longest for name, split in splits.items() if isinstance(split, Levels)}
+        Args:
+            unasked: those that count only if they are asked for by name.
+        """
+        numbers = {name.lower(): k for k, name in enumerate(names)}
+        for name in self.chosen or ():
+            if name.lower() not in numbers:
+                raise UserError(f"data.attribute={name} is not one of {', '.join(names)}")
+        if self.chosen:
+            numbers = {name.lower(): numbers[name.lower()] for name in self.chosen}
+        if not (learned := self.splitter.facts.get("attributes")):
+            return {names[k]: k for k in numbers.values() if self.chosen or names[k] not in unasked}
+        if lacking := [name for name in learned if name.lower() not in numbers]:
+            if lacking == learned:
+                raise UserError(f"the model has the attributes {some(learned, 12)}, but the data has {some(names, 12)}")
+            self.notes.append(f"Not scored, for want of labels: {some(lacking, 12)}")
+        return {name: numbers.get(name.lower()) for name in learned}
+
+    def describe(self, attributes: Iterable[str], size: Sequence[int]) -> None:
+        """Fit the sequences' length to the splits, and set `facts`."""
+        limits = {name: split.sequences.longest for name, split in self.splits.items() if isinstance(split, Levels)}
         limits.pop("val", None)
-        self.length = self.length or max(min([8, *limits.values()]), 2)
+        learned = self.splitter.facts.get("length")
+        self.length = self.length or learned or max(min([8, *limits.values()]), 2)
         for name, limit in limits.items():
-            if limit < self.length:
-                raise ValueError(
-                    f"data.length={self.length} needs as many distinct classes or labels for each attribute, "
+            if limit < self.length and self.length != learned:
+                raise UserError(
+                    f"data.length={self.length} needs as many distinct classes or labels, "
                     f"but the {name} split has {limit}"
                 )
-        self.splits = splits
-        self.facts = {"attributes": attributes, "length": self.length, "size": tuple(size)}
+        self.facts = {"attributes": list(attributes), "length": self.length, "size": tuple(size)}
 
     def share_out(self, rank: int, processes: int) -> None:
         super().share_out(rank, processes)
-        if self.batch_size // processes < self.length:
-            raise ValueError(f"data.batch_size={self.batch_size} leaves a process fewer than data.length={self.length}")
+        if "train" in self.splits and self.batch_size // processes < self.length:
+            raise UserError(f"data.batch_size={self.batch_size} leaves a process fewer than data.length={self.length}")
 
     def fixed_sequences(self, split: Levels) -> Tensor | None:
         """The evaluation sequences, unless a small validation split has too few classes."""
@@ -115,3 +143,8 @@ class RankingData(Data):
         drawn = torch.from_numpy(levels[sequences]).mT
         ranks = (drawn[..., None] > drawn[..., None, :]).sum(-1).float().masked_fill(drawn.isnan(), torch.nan)
         return {"sequences": torch.from_numpy(sequences), "ranks": ranks}
+
+
+def level_columns(chosen: dict[str, int | None], column: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+    """The levels (count, attributes) of the attributes that `RankingData.choose` has picked."""
+    return np.stack([np.full(count, np.nan) if k is None else column(k) for k in chosen.values()], 1)

@@ -7,10 +7,12 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from deepperm.data.files import ImageFiles, data_folder
-from deepperm.data.module import Split
-from deepperm.data.ranking import Levels, RankingData
-from deepperm.data.splits import complete_splits
+from deepperm.data.files import ImageFiles
+from deepperm.data.finding import data_folder
+from deepperm.data.ranking import Levels, RankingData, level_columns
+from deepperm.data.splits import Carving
+from deepperm.data.splitting import Listing
+from deepperm.errors import UserError
 
 FIELDS = ("im_names", "class_labels", "class_names", "attribute_names", "used_for_training", "relative_ordering")
 IMAGE_FOLDERS = ("images", "spatial_envelope_256x256_static_8outdoorcategories")
@@ -36,17 +38,14 @@ class RelativeAttributes(RankingData):
             stored = loadmat(folder / "data.mat", squeeze_me=True, variable_names=FIELDS)
             names, labels, class_names, attributes, training, ordering = (stored[field] for field in FIELDS)
         except (KeyError, MatReadError, OSError, ValueError) as error:
-            raise ValueError(f"{folder / 'data.mat'} is not the relative attributes file ({error})") from None
+            raise UserError(f"{folder / 'data.mat'} is not the relative attributes file ({error})") from None
         if unknown := set(held_out) - set(class_names):
-            raise ValueError(f"data.held_out has {', '.join(unknown)}, but the classes are {', '.join(class_names)}")
-        classes, chosen = labels.astype(int) - 1, self.choose(attributes)
+            raise UserError(f"data.held_out has {', '.join(unknown)}, but the classes are {', '.join(class_names)}")
+        classes, chosen = labels.astype(int) - 1, self.choose([str(name) for name in attributes])
         given = np.where(training > 0, "train", "test")
         if held_out:
             given[np.isin(class_names[classes], held_out) == (training > 0)] = ""
-        files = ImageFiles(folder / inner, names, size)
-        levels = ordering[chosen].T[classes].astype(float)
-        splits: dict[str, Split] = {
-            name: Levels(files.subset(items), levels[items], classes[items])
-            for name, items in complete_splits(given, classes, self.validation, test=0).items()
-        }
-        self.settle(splits, [str(attributes[k]) for k in chosen], (size, size))
+        levels = level_columns(chosen, lambda k: ordering[k][classes].astype(float), len(classes))
+        whole = Levels(ImageFiles(folder / inner, names, size), levels, classes)
+        self.divide(Listing(whole, given, levels.tolist(), Carving(self.validation, strata=classes)))
+        self.describe(chosen, (size, size))

@@ -6,7 +6,8 @@ import numpy as np
 class Sequences:
     """Draws sequences with one image from each of `length` distinct classes.
 
-    A sequence is drawn for one attribute, among the images labelled for it, and comes in random order.
+    A sequence is drawn for one attribute, among the images labelled for it, and comes in random order. An attribute
+    with fewer classes repeats them, and one with fewer labels gets fewer sequences.
 
     Args:
         labelled: (images, attributes) booleans.
@@ -18,21 +19,22 @@ class Sequences:
         for column in labelled.T[:1] if labelled.all() else labelled.T:
             members = np.flatnonzero(column)[np.argsort(classes[column], kind="stable")]
             _, starts, sizes = np.unique(classes[members], return_index=True, return_counts=True)
-            self.pools.append((members, starts, sizes))
+            if len(members):
+                self.pools.append((members, starts, sizes))
 
     @property
     def longest(self) -> int:
-        """The greatest length that every attribute allows."""
-        return min(len(sizes) for _, _, sizes in self.pools)
+        """The greatest length that any attribute can fill with distinct classes."""
+        return max((len(sizes) for _, _, sizes in self.pools), default=0)
 
     def draw(self, count: int, length: int, random: np.random.Generator) -> np.ndarray:
         """(count, length) image numbers."""
-        pools = [pool for pool in self.pools if len(pool[2]) >= length]
+        labels = np.array([len(members) for members, _, _ in self.pools])
         drawn = []
         for (members, starts, sizes), share in zip(
-            pools, random.multinomial(count, [1 / len(pools)] * len(pools)), strict=True
+            self.pools, random.multinomial(count, labels / labels.sum()), strict=True
         ):
-            classes = _distinct(len(sizes), share, length, random)
+            classes = _distinct(max(len(sizes), length), share, length, random) % len(sizes)
             drawn.append(members[starts[classes] + random.integers(sizes[classes])])
         return np.concatenate(drawn)
 

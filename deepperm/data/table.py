@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import rankdata
 
+from deepperm.errors import UserError
+
 BLANKS = {"", "-", "–", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 MAX_BYTES = 2**29
 
@@ -28,20 +30,22 @@ class Table:
     ) -> None:
         self.path, self.decimal = path, decimal
         if decimal not in (None, ".", ","):
-            raise ValueError(f"data.decimal must be '.' or ',', not {decimal!r}")
+            raise UserError(f"data.decimal must be '.' or ',', not {decimal!r}")
+        if not path.is_file():
+            raise UserError(f"data.labels={path} is no file")
         if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
+            raise UserError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
         try:
             text = path.read_text(encoding)
         except (LookupError, UnicodeError):
-            raise ValueError(f"{path} is not {encoding} text: save it as CSV UTF-8, or set data.encoding") from None
+            raise UserError(f"{path} is not {encoding} text: save it as CSV UTF-8, or set data.encoding") from None
         header, *rows = self._split(text, keys)
         self.lines = [line for line, _ in rows]
         self.headings = {heading.lower(): heading for heading in header[1] if heading}
         if len(self.headings) < len([heading for heading in header[1] if heading]):
-            raise ValueError(f"{path}, line {header[0]}: two columns have the same heading")
+            raise UserError(f"{path}, line {header[0]}: two columns have the same heading")
         if not rows:
-            raise ValueError(f"{path} has no rows below its headings")
+            raise UserError(f"{path} has no rows below its headings")
         for row, (_, cells) in enumerate(rows):
             if any(cells[max(k for k, heading in enumerate(header[1]) if heading) + 1 :]):
                 raise self.error(row, f"there are more cells than headings; is there an unquoted {self.separator!r}?")
@@ -51,8 +55,8 @@ class Table:
             if heading
         }
 
-    def error(self, row: int, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, line {self.lines[row]}: {problem}")
+    def error(self, row: int, problem: str) -> UserError:
+        return UserError(f"{self.path}, line {self.lines[row]}: {problem}")
 
     def labels(self, name: str) -> list[str]:
         """A column whose cells are spelled as the first that is the same but for case, spacing and Unicode form."""
@@ -98,9 +102,9 @@ class Table:
                     try:
                         rows = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
                     except csv.Error as error:
-                        raise ValueError(f"{self.path}, line {skipped + reader.line_num}: {error}") from None
+                        raise UserError(f"{self.path}, line {skipped + reader.line_num}: {error}") from None
                     return [row for k, row in enumerate(rows) if any(row[1]) and (k == 0 or row[1] != rows[0][1])]
-        raise ValueError(
+        raise UserError(
             f"{self.path} has no row of headings with {' or '.join(keys)} among them, "
             f"parted by commas, semicolons or tabs{'; is it UTF-16? Set data.encoding' * (chr(0) in text)}"
         )

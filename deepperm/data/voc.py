@@ -1,43 +1,24 @@
 """PASCAL VOC 2007 and 2012 (Everingham et al.), as distributed."""
 
+import zlib
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import resize
 
-from deepperm.data.files import ImageFiles, data_folder, read_list
-from deepperm.data.images import Fit
-from deepperm.data.module import Batch, Data, Split
-from deepperm.data.splits import carve
-
-CLASSES = [
-    *["aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable"],
-    *["dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"],
-]
-
-
-def read_objects(path: Path) -> dict[str, Tensor]:
-    """An annotation's `boxes` as fractions of the image, `labels` from 0, and `difficult` flags."""
-    try:
-        root = ElementTree.parse(path).getroot()
-        objects = root.findall("object")  # a person's parts lie one level deeper
-        corners = [
-            [float(o.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")] for o in objects
-        ]
-        extent = [float(root.findtext(f"size/{key}", "")) for key in ("width", "height")]
-        labels = [CLASSES.index(o.findtext("name", "").strip().lower()) for o in objects]
-        difficult = [bool(int(o.findtext("difficult") or 0)) for o in objects]
-    except (ElementTree.ParseError, ValueError) as error:
-        raise ValueError(f"{path} is not a VOC annotation ({error})") from None
-    # VOC counts pixels from 1 and includes both ends.
-    boxes = (torch.tensor(corners).view(-1, 4) - torch.tensor([1, 1, 0, 0])) / torch.tensor(extent * 2)
-    return {"boxes": boxes, "labels": torch.tensor(labels).long(), "difficult": torch.tensor(difficult).bool()}
+from deepperm.data.files import ImageFiles
+from deepperm.data.finding import data_folder, read_list
+from deepperm.data.images import Fit, image_extent
+from deepperm.data.module import Batch, Data
+from deepperm.data.split import Split
+from deepperm.data.splits import Carving
+from deepperm.data.splitting import Listing
+from deepperm.data.voc_labels import CLASSES, read_boxes, read_classes, read_mask
+from deepperm.errors import UserError
 
 
 class VOC(Data):
@@ -78,20 +59,30 @@ class VOC(Data):
         )
         lists = [f"ImageSets/{self.lists}/{name}.txt" for name in (train, test)]
         data_folder(self.folder, layout, *lists)
-        training, testing = (np.array(read_list(self.folder / name)) for name in lists)
-        aside = carve(self.validation, np.zeros(len(training)))
-        self.splits = {
-            name: Split(
-                ImageFiles(self.folder / "JPEGImages", [f"{i}.jpg" for i in ids], size, self.fit),
-                self.read(ids.tolist()),
-            )
-            for name, ids in {"train": training[~aside], "val": training[aside], "test": testing}.items()
-            if len(ids)
-        }
+        training, testing = (read_list(self.folder / name) for name in lists)
+        self.divide(self._listing(training, testing, size))
+        if train == test:
+            self.splits["test"].copies = None
+            self.notes[:] = [f"data.test={test} is the training list: the figures measure the fit, and nothing more"]
         self.facts = {"classes": CLASSES, "size": size}
 
-    def read(self, ids: list[str]) -> Any:
-        return [read_objects(self.folder / f"Annotations/{name}.xml") for name in ids]
+    def read(self, name: str, image: Path) -> tuple[Any, object]:
+        """An image's target, and plain values that change when its labels do."""
+        raise NotImplementedError
+
+    def _listing(self, training: list[str], testing: list[str], size: int) -> Listing:
+        names = training + testing
+        files = ImageFiles(self.folder / "JPEGImages", [f"{name}.jpg" for name in names], size, self.fit)
+        given = np.repeat(["train", "test"], [len(training), len(testing)])
+        targets: list[Any] = [None] * len(names)
+        labels: list[object] = [None] * len(names)
+        faults = {}
+        for item in np.flatnonzero(self.splitter.wanted(given)).tolist():
+            try:
+                targets[item], labels[item] = self.read(names[item], files.path(item))
+            except UserError as error:
+                faults[item] = str(error)
+        return Listing(Split(files, targets), given, labels, Carving(self.validation), faults)
 
     def mirrored(self, indices: np.ndarray, random: np.random.Generator | None) -> list[tuple[int, bool]]:
         return [(index, bool(self.flip and random and random.random() < 0.5)) for index in indices.tolist()]
@@ -100,12 +91,14 @@ class VOC(Data):
 class VOCClassification(VOC):
     """`targets` (images, classes) are 1, 0, or -1 where all of a class's objects are difficult."""
 
-    def read(self, ids: list[str]) -> Tensor:
-        targets = torch.zeros(len(ids), len(CLASSES), dtype=torch.int64)
-        for row, objects in zip(targets, super().read(ids), strict=True):
-            row[objects["labels"]] = -1
-            row[objects["labels"][~objects["difficult"]]] = 1
-        return targets
+    def __init__(self, root: str | None, size: int, **options: Any) -> None:
+        super().__init__(root, size, **options)
+        for split in self.splits.values():
+            split.targets = torch.tensor(split.targets)
+
+    def read(self, name: str, image: Path) -> tuple[list[int], object]:
+        marks = read_classes(self.folder / f"Annotations/{name}.xml")
+        return marks, marks
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
         images = [split.images[index].flip([2] * flip) for index, flip in self.mirrored(indices, random)]
@@ -120,6 +113,10 @@ class VOCDetection(VOC):
     def __init__(self, root: str | None, size: int, **options: Any) -> None:
         super().__init__(root, size, **options)
         self.facts["rule"] = "voc07" if self.year == 2007 else "voc12"
+
+    def read(self, name: str, image: Path) -> tuple[dict[str, Tensor], object]:
+        objects = read_boxes(self.folder / f"Annotations/{name}.xml", image_extent(image))
+        return objects, [column.tolist() for column in objects.values()]
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
         batch: Batch = {"images": [], "targets": []}
@@ -138,19 +135,18 @@ class VOCSegmentation(VOC):
 
     lists, years = "Segmentation", (2012, 2007)
 
-    def read(self, ids: list[str]) -> list[Path]:
-        masks = [f"SegmentationClass/{name}.png" for name in ids]
-        data_folder(self.folder, "a VOC folder with a mask for each listed image", *masks)
-        return [self.folder / mask for mask in masks]
+    def read(self, name: str, image: Path) -> tuple[Path, object]:
+        path = self.folder / f"SegmentationClass/{name}.png"
+        mask, (width, height) = read_mask(path), image_extent(image)
+        if mask.shape != (height, width):
+            raise UserError(f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {width}×{height}")
+        return path, zlib.crc32(mask.tobytes())
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> Batch:
         images, masks = [], []
         for index, flip in self.mirrored(indices, random):
             images.append(split.images[index].flip([2] * flip))
-            with Image.open(split.targets[index]) as file:
-                if file.mode not in ("P", "L"):
-                    raise ValueError(f"{split.targets[index]} holds colours, not palette indices")
-                masks.append(torch.from_numpy(np.array(file)).flip([1] * flip))
+            masks.append(torch.from_numpy(read_mask(split.targets[index])).flip([1] * flip))
         if not random:
             return {"images": torch.stack(images), "targets": masks}
         small = [resize(mask[None], list(images[0].shape[1:]), InterpolationMode.NEAREST_EXACT) for mask in masks]

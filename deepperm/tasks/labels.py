@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from deepperm.data.files import Images
-from deepperm.data.module import Split
+from deepperm.data.split import Split
 from deepperm.figures import Panel, confusion_matrix, in_rows, sheet
 from deepperm.metrics import MeanAveragePrecision
 from deepperm.tasks.streaming import class_table

@@ -1,32 +1,24 @@
 """Running a model over many files, in memory that doesn't grow with their number."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import pandas as pd
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from deepperm.data.files import ImageFiles, Images, in_threads
+from deepperm.errors import UserError
 from deepperm.nn import Backbone
+from deepperm.progress import progress
 from deepperm.storage.cache import Cache
-
-T = TypeVar("T")
-
-
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    console = Console(stderr=True)
-    return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 
 
 def batches(images: Images, size: int, indices: Sequence[int] | None = None) -> Iterator[list[Tensor]]:
     """Lists of `size` images, decoded by threads one batch ahead."""
     if size < 1:
-        raise ValueError(f"batch_size must be at least 1, not {size}")
+        raise UserError(f"batch_size must be at least 1, not {size}")
     indices = range(len(images)) if indices is None else indices
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         ahead: deque[Future[Tensor]] = deque(pool.submit(images.__getitem__, index) for index in indices[:size])
@@ -52,13 +44,15 @@ def cached_features(backbone: Backbone, files: ImageFiles, batch_size: int = 32)
     """The backbone's vector for each file. It is computed once for each content, size and set of weights."""
     cache = Cache("features", backbone.fingerprint(), files.size, files.fit)
     keys = list(in_threads(files.digest, range(len(files))))
-    missing = [index for index, key in enumerate(keys) if key not in cache]
+    vectors = {index: entry["vector"].clone() for index, key in enumerate(keys) if (entry := cache.read(key))}
+    missing = [index for index in range(len(files)) if index not in vectors]
     for number, batch in enumerate(batches(files, batch_size, missing)):
         with torch.autocast(backbone.mean.device.type, enabled=False):
-            vectors = backbone(torch.stack(batch).to(backbone.mean.device))
-        for index, vector in zip(missing[number * batch_size :], vectors, strict=False):
+            computed = backbone(torch.stack(batch).to(backbone.mean.device)).cpu()
+        for index, vector in zip(missing[number * batch_size :], computed, strict=False):
+            vectors[index] = vector
             cache[keys[index]] = {"vector": vector}
-    return torch.stack([cache[key]["vector"].clone() for key in keys])
+    return torch.stack([vectors[index] for index in range(len(files))])
 
 
 def file_table(images: Images, columns: dict[str, object]) -> pd.DataFrame:

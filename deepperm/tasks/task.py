@@ -1,11 +1,13 @@
 """What every job shares: optimisation, evaluation that doesn't depend on the processes, and prediction."""
 
 import math
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from lightning import LightningModule
@@ -13,9 +15,16 @@ from matplotlib.figure import Figure
 from torch import Tensor, distributed
 
 from deepperm.data.files import ImageFiles
-from deepperm.data.module import Batch, Data, Split
+from deepperm.data.images import ImageError
+from deepperm.data.intake import refuse_bad, unusable
+from deepperm.data.module import Batch, Data
+from deepperm.data.pixel_range import PixelRange, check_range
+from deepperm.data.split import Split, take
+from deepperm.errors import ScoresError, UserError, did_you_mean, some
 from deepperm.nn import Backbone
 from deepperm.tasks.streaming import cached_features
+
+PREDICT_OPTIONS = ("batch_size", "masks", "pixel_range", "saliency", "skip_bad", "tiles")
 
 Seen = dict[str, Any]
 """What a model made of some images: for each key, a tensor or a list with one entry an image."""
@@ -50,8 +59,11 @@ class Schedule:
 
     def __post_init__(self) -> None:
         if not 0 <= self.warmup < 1 or self.backbone_scale < 0:
-            raise ValueError(f"warmup must be in [0, 1) and backbone_scale at least 0, unlike in {self}")
-        self.optimizer([torch.zeros(1)])  # checks its settings
+            raise UserError(f"warmup must be in [0, 1) and backbone_scale at least 0, unlike in {self}")
+        try:
+            self.optimizer([torch.zeros(1)])
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"optimizer: {error}") from error
 
     def factor(self, step: int, steps: float) -> float:
         if math.isinf(steps) or steps <= 0:
@@ -72,6 +84,8 @@ class Task(LightningModule):
 
     objective: str
     """The validation metric that a search maximises."""
+    pixel_range: PixelRange | None = None
+    """In which the model reads images of more than 8 bits."""
 
     def __init__(self, backbone: Backbone, schedule: Schedule | None = None) -> None:
         super().__init__()
@@ -95,13 +109,36 @@ class Task(LightningModule):
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
         raise NotImplementedError
 
-    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
+    def answer(self, files: ImageFiles, *, batch_size: int, **options: Any) -> Prediction:
         raise NotImplementedError
 
     def predict(self, source: str | Path, batch_size: int = 32, **options: Any) -> pd.DataFrame:
         """The answers for an image file or a folder of them, as `deepperm-predict` writes them."""
-        with torch.no_grad():
-            return self.eval().answer(source, batch_size=batch_size, **options).table
+        prediction, skipped = self.predict_files(source, batch_size=batch_size, **options)
+        if skipped:
+            warnings.warn(f"Skipped {len(skipped):,}: {some(skipped, 100)}", stacklevel=2)
+        return prediction.table
+
+    def predict_files(
+        self, source: str | Path, *, skip_bad: bool = False, pixel_range: Sequence[float] | None = None, **options: Any
+    ) -> tuple[Prediction, list[str]]:
+        """The answers with their pictures, and what is wrong with each file that was skipped."""
+        for name in options.keys() - PREDICT_OPTIONS:
+            raise UserError(f"{name} is no option of predict: {did_you_mean(name, PREDICT_OPTIONS)}")
+        files = ImageFiles.at(source)
+        files.pixel_range = check_range(pixel_range, "pixel_range") or self.pixel_range
+        faults = unusable(files) if skip_bad else {}
+        if len(faults) == len(files):
+            raise UserError(f"no file in {source} can be used: {some(list(faults.values()))}")
+        try:
+            with torch.no_grad():
+                sound = files.subset([index for index in range(len(files)) if index not in faults])
+                prediction = self.eval().answer(sound, **options)
+        except ImageError:
+            refuse_bad(list(unusable(files).values()), "skip_bad")
+            raise
+        _check_finite(prediction.table.filter(regex="^(score/|confidence$)").to_numpy(float, copy=True))
+        return prediction, list(faults.values())
 
     @property
     def data(self) -> Data:
@@ -170,10 +207,29 @@ class Task(LightningModule):
         seen, self._observed = join(self.gather(self._observed)), []
         split = self.data.splits[name]
         if len(seen["index"]) < len(split.images):
-            raise ValueError(f"every {name} image counts: trainer.limit_{name}_batches must be 0 or left out")
+            raise UserError(f"every {name} image counts: trainer.limit_{name}_batches must be 0 or left out")
+        _check_finite(*self.parameters(), *(value for value in seen.values() if isinstance(value, Tensor)))
         self.seen[name], self.assessments[name] = seen, self.assess(seen, split)
+        if name == "test" and not self.assessments[name].metrics:
+            raise UserError("the test images have no two different labels, so there is nothing to score")
+        if split.copies is not None:
+            self.assessments[f"{name}_with_copies"] = self.assessments[name]
+            self.assessments[name] = self._without_copies(self.assessments[name], seen, split, split.copies)
         metrics = {f"{name}/{key}": value for key, value in self.assessments[name].metrics.items()}
         self.log_dict(metrics, logger=False, sync_dist=True, reduce_fx="max")
+
+    def _without_copies(self, whole: Assessment, seen: Seen, split: Split, copies: np.ndarray) -> Assessment:
+        """The metrics of the images that are new to the model, and the table of all."""
+        table, kept = whole.table.assign(seen_in_training=copies), split.usable(np.flatnonzero(~copies))
+        if not len(kept):
+            return Assessment({}, whole.chance, table)
+        unseen = self.assess({key: take(column, kept) for key, column in seen.items()}, split.select(kept))
+        return unseen._replace(table=table)
+
+
+def _check_finite(*arrays: Tensor | np.ndarray) -> None:
+    if not all(torch.as_tensor(array).isfinite().all() for array in arrays):
+        raise ScoresError("the model's scores are not finite")
 
 
 def join(batches: list[Seen]) -> Seen:

@@ -1,7 +1,6 @@
 """Multi-label classification on a pretrained backbone."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from deepperm.data.files import ImageFiles, Images
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
+from deepperm.data.split import Split
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics import MeanAveragePrecision
 from deepperm.nn import Backbone
@@ -52,8 +52,8 @@ class Classifier(Task):
             panels.append(Panel(split.images[k], f"{found or 'nothing'}\n({truth})", found == truth))
         return {"predictions": sheet(in_rows(panels, 6), "Predicted labels, and the true ones in brackets", inches=1.9)}
 
-    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
-        files = ImageFiles.at(source, self.size)
+    def answer(self, files: ImageFiles, *, batch_size: int, **options: Any) -> Prediction:
+        files = files.resized(self.size)
         table = self._table(files, apply(self, files, batch_size, self.device))
         return Prediction(table, label_sheet(files, table["labels"].tolist()))
 

@@ -1,7 +1,6 @@
 """What frozen features are worth to a linear classifier."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +8,9 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from deepperm.data.files import ImageFiles
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
+from deepperm.data.split import Split
+from deepperm.errors import UserError
 from deepperm.nn import Backbone
 from deepperm.nn.probe import fit_probe
 from deepperm.tasks.labels import assess_classes, draw_classes, label_sheet
@@ -18,7 +19,7 @@ from deepperm.tasks.task import Assessment, Prediction, Seen, Task
 
 
 class Probe(Task):
-    """A linear probe on `backbone`, beside one on `control`: the same network with random weights."""
+    """A linear probe on `backbone`, beside one on `control`: the same network as it was before its pretraining."""
 
     objective = "val/accuracy"
 
@@ -32,8 +33,8 @@ class Probe(Task):
         return self.linear(self.backbone(images)).softmax(1)
 
     def accept(self, data: Any) -> None:
-        if data.splits["train"].targets.sum(1).ne(1).any():
-            raise ValueError("the probe needs data with exactly one class an image")
+        if any(split.targets.sum(1).ne(1).any() for split in data.splits.values()):
+            raise UserError("the probe needs data with exactly one class an image")
 
     def setup(self, stage: str) -> None:
         for split in self.needed(stage).values():
@@ -59,7 +60,7 @@ class Probe(Task):
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
         return draw_classes(seen["scores"], Split(split.images.resized(160), split.targets), self.classes)
 
-    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
-        files = ImageFiles.at(source, self.size)
+    def answer(self, files: ImageFiles, *, batch_size: int, **options: Any) -> Prediction:
+        files = files.resized(self.size)
         table = class_table(files, apply(self, files, batch_size, self.device), self.classes)
         return Prediction(table, label_sheet(files, table["class"].tolist()))

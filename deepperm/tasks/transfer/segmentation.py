@@ -1,7 +1,6 @@
 """Semantic segmentation on a pretrained backbone."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,8 @@ from torch.nn.functional import interpolate
 
 from deepperm.data.files import ImageFiles
 from deepperm.data.images import image_extent
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
+from deepperm.data.split import Split
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics.segmentation import VOID, mean_iou, pixel_counts
 from deepperm.nn import Backbone
@@ -68,9 +68,9 @@ class Segmenter(Task):
         ]
         return {"masks": sheet(rows, "Segmentation", ["predicted", "true"], inches=1.9)}
 
-    def answer(self, source: str | Path, *, batch_size: int, masks: Any = None, **options: Any) -> Prediction:
+    def answer(self, files: ImageFiles, *, batch_size: int, masks: Any = None, **options: Any) -> Prediction:
         """`masks` stores a file's full-size mask and names the result. Without it, the table holds the masks."""
-        files, labels, stored, panels = ImageFiles.at(source, self.size), [], [], []
+        files, labels, stored, panels = files.resized(self.size), [], [], []
         shown = spread(len(files), 18)
         results = (
             logits for batch in batches(files, batch_size) for logits in self(torch.stack(batch).to(self.device))

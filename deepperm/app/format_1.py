@@ -1,0 +1,71 @@
+"""Migrations from format 1, whose checkpoints and run folders have no record of their data."""
+
+import copy
+import os
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deepperm.app.folder import flat, stored_config
+from deepperm.app.instances import Config
+from deepperm.data.splits import Record
+from deepperm.data.splits.splitters import with_copies
+
+NEW_DEFAULTS = {"data.copies": "similar", "data.pixel_range": None}
+CHANGED_DEFAULTS = {
+    "data.augment.colour": (0.3, 0.0),
+    "data.augment.flip": (True, False),
+    "data.augment.rotation": (12, 0),
+    "data.augment.shift": (0.04, 0.0),
+    "data.augment.zoom": (0.15, 0.0),
+    "data.test": (0.1, 0.2),
+}
+"""Then and now."""
+
+
+def migrate_checkpoint(stored: dict[str, Any]) -> dict[str, Any]:
+    pretrained = stored["config"]["model"]["backbone"].get("pretrained")
+    return stored | {"record": None, "pixel_range": None, "from_pretrained": bool(pretrained)}
+
+
+def continued(config: Config, folder: Path) -> Config:
+    """The settings of the command that began the run in `folder`: where a default has changed since, the run's own."""
+    stored = stored_config(folder)
+    if stored is None or "copies" in stored["data"]:
+        return config
+    config, before, now = copy.deepcopy(config), flat(stored), flat(config)
+    for key in now:
+        *parents, name = key.split(".")
+        if CHANGED_DEFAULTS.get(key) == (before.get(key), now[key]):
+            reduce(getitem, parents, config)[name] = before[key]
+        elif key in NEW_DEFAULTS and now[key] == NEW_DEFAULTS[key]:
+            del reduce(getitem, parents, config)[name]
+    return config
+
+
+def run_beside(checkpoint: Path, stored: dict[str, Any]) -> Config | None:
+    """The settings of the run that wrote a checkpoint, if that is still in its folder."""
+    config = stored_config(checkpoint.parent)
+    return config if config and config["data"] == stored["config"]["data"] else None
+
+
+def tested_names(folder: Path) -> np.ndarray | None:
+    """A finished run's predictions name its test images."""
+    if not ((folder / "predictions.csv").exists() and (folder / "metrics.json").exists()):
+        return None
+    table = pd.read_csv(folder / "predictions.csv", usecols=["file"], dtype=str, encoding_errors="surrogateescape")
+    return np.array([os.fsencode(name) for name in table["file"].str.replace(r"^'(?=[=@+-])", "", regex=True)])
+
+
+def corrected(record: Record, tested: np.ndarray) -> Record:
+    """If the data has changed, splitting it again says nothing. Then all but the `tested` images count as seen."""
+    if set(record.names[record.splits == "test"].tolist()) == set(tested.tolist()):
+        return record
+    is_test = np.isin(record.names, tested) & ((record.given == "test") | ("test" not in record.given))
+    record = replace(record, splits=np.where(is_test, "test", "train"))
+    return with_copies(record, *record.pictures(record.pretrained, similar=True))

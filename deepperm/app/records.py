@@ -1,0 +1,131 @@
+"""Finding the record of a run's or a model's data, and storing it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from deepperm.app import checkpoint, format_1, instances
+from deepperm.app.folder import RESULTS
+from deepperm.app.instances import Config
+from deepperm.app.tables import write_csv
+from deepperm.data import Data
+from deepperm.data.fingerprints import FINGERPRINT
+from deepperm.data.splits import Evaluation, Record, Resumption, Splitter
+from deepperm.errors import UserError
+from deepperm.storage.atomic import write_bytes
+from deepperm.storage.ledger import Ledger
+
+FOLDERS = ("deepperm.data.ClassFolders", "deepperm.data.JigsawFolder")
+OTHER_DATA = {"attribute", "held_out", "labels", "root", "train", "year"}
+NOTHING = np.zeros(0, FINGERPRINT)
+
+
+def for_run(config: Config, folder: Path) -> Splitter:
+    """A run that has results goes by their record. Any other begins anew."""
+    notes: list[str] = []
+    if any((folder / name).exists() for name in RESULTS):
+        record = None
+        with suppress(BadZipFile, EOFError, FileNotFoundError, ValueError):  # the checkpoints hold it too
+            record = Record.from_bytes((folder / "record.npz").read_bytes())
+        if record and not record.format_1:
+            return Resumption(record=record)
+        stored = checkpoint.read(folder / ("last.ckpt" if (folder / "last.ckpt").exists() else "model.ckpt"), True)
+        if record := record or checkpoint.record_of(stored):
+            return Resumption(record=record, facts=stored["facts"] if record.format_1 else {})
+        notes.append("This run began without a record of its data, which is taken to be unchanged")
+        splitter = Splitter(format_1=True, facts=stored["facts"], pretrained=_pretraining(config, notes))
+    else:
+        splitter = Splitter(pretrained=_pretraining(config, notes))
+    splitter.notes += notes
+    return splitter
+
+
+def for_evaluation(stored: dict[str, Any], path: Path, changes: Config, trust: bool) -> Evaluation:
+    """`changes` are the data settings that the user has given."""
+    notes: list[str] = []
+    places: Config = {key: changes[key] for key in ("root", "labels") if key in changes}
+    record = of_model(stored, path, places, trust, notes)
+    other_data = bool(OTHER_DATA & changes.keys()) or isinstance(changes.get("test"), str)
+    splitter = Evaluation(record=record, other_data=other_data, facts=stored["facts"])
+    splitter.notes += notes
+    return splitter
+
+
+def of_model(stored: dict[str, Any], path: Path, places: Config, trust: bool, notes: list[str]) -> Record:
+    """A checkpoint's record, with its fingerprints. What the file lacks is made from the model's data.
+
+    Args:
+        places: the `root` and `labels` at which to look for that data, if it has moved.
+    """
+    record = checkpoint.record_of(stored)
+    if record and record.fingerprints is not None:
+        return record
+    settings = stored["config"]["data"]
+    if not trust:
+        checkpoint.refuse_foreign(settings, path)
+    moved = not _is_there(settings)
+    settings = settings | (places if moved else {}) | {"workers": 0, "skip_bad": True}
+    if record:
+        return _whole_record(settings, Resumption(record=record))
+    run = format_1.run_beside(path, stored)
+    pretrained = _pretraining(run | {"trust": trust}, notes) if run else NOTHING
+    record = _whole_record(settings, Splitter(format_1=True, facts=stored["facts"], pretrained=pretrained))
+    tested = format_1.tested_names(path.parent) if run and "digits" not in settings else None
+    if tested is None:
+        notes.append(
+            f"{path} has no record of its data, which is taken to be {settings.get('root', 'the same')}, unchanged"
+        )
+        return record
+    if moved and not np.isin(tested, record.names).any():  # this is other data
+        return record.select(np.zeros(0, int))
+    return format_1.corrected(record, tested)
+
+
+def store(data: Data, ledger: Ledger) -> None:
+    write_csv(data.record.table(), ledger.reserve("splits.csv"))
+    write_bytes(ledger.reserve("record.npz"), data.record.packed)
+    if data.skipped:
+        write_csv(pd.DataFrame({"problem": data.skipped}), ledger.reserve("skipped.csv"))
+
+
+def bind_start(data: Data, start: str, config: Config) -> None:
+    """Note the hash of the starting weights, or refuse if the run began from others."""
+    if isinstance(data.splitter, Resumption) and data.record.start != start:
+        source = f"pretrained={config['pretrained']}" if config["pretrained"] else "the backbone"
+        raise UserError(f"the weights of {source} have changed since the run began: choose another output")
+    data.record = replace(data.record, start=start)
+
+
+def _pretraining(config: Config, notes: list[str]) -> np.ndarray:
+    """The fingerprints of all that the checkpoint which a run starts from has seen."""
+    if config.get("pretrained") in (None, *checkpoint.STARTS):
+        return NOTHING
+    path = Path(config["pretrained"]).expanduser()
+    if not path.exists():
+        notes.append(f"{path} is gone, so nothing tells what the pretraining saw")
+        return NOTHING
+    stored = checkpoint.read(path, trust=True)  # `of_model` checks what it builds
+    own = stored["config"]["data"]
+    alike = own["_target_"] in FOLDERS and config["data"]["_target_"] in FOLDERS
+    if stored["record"] is None and not (alike or _is_there(own)):
+        notes.append(f"{path} has no record of its data, and {own['root']} is gone, so nothing tells what it saw")
+        return NOTHING
+    try:
+        return of_model(stored, path, {"root": config["data"]["root"]} if alike else {}, config["trust"], notes).seen()
+    except UserError as error:
+        raise UserError(f"can't tell which images pretrained={path} has seen: {error}") from error
+
+
+def _whole_record(settings: Config, splitter: Splitter) -> Record:
+    data = instances.make(settings, "data", splitter=splitter)
+    data.complete_record()
+    return data.record
+
+
+def _is_there(data: Config) -> bool:
+    return all(Path(data[key]).exists() for key in ("root", "labels") if data.get(key))

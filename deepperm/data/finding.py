@@ -1,0 +1,72 @@
+"""Finding a data set's folder, and the images in it."""
+
+import os
+from collections import deque
+from pathlib import Path
+
+from deepperm.errors import UserError
+from deepperm.storage.ledger import LEDGER, Ledger
+
+# HEIC is listed so that it is refused by name and not passed over.
+SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+)
+
+
+def data_folder(root: str | Path | None, layout: str, *members: str) -> Path:
+    """The folder `data.root`, if it holds all `members`. Otherwise an error that describes the `layout`."""
+    if root is None:
+        raise UserError(f"set data.root to {layout}")
+    folder = Path(root).expanduser()
+    for path in folder, *(folder / member for member in members):
+        if not path.exists():
+            raise UserError(f"{path} is missing: set data.root to {layout}")
+    return folder
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not is_hidden(name)
+
+
+def find_images(root: Path) -> list[str]:
+    """The sorted relative paths of all images below `root`, but for those that deepperm wrote.
+
+    Each folder is read once, under its own name before that of any link to it.
+    """
+    found: list[str] = []
+    written: set[str] = set()
+    visited = set(root.resolve().parents)  # a link upwards leads back to `root`
+    waiting = deque([""])
+    while waiting:
+        prefix = waiting.popleft()
+        folder = (root / prefix).resolve()
+        if folder in visited:
+            continue
+        visited.add(folder)
+        entries = {entry.name: entry for entry in os.scandir(folder)}
+        if LEDGER in entries:
+            written |= {prefix + name for name in Ledger(folder).names()}
+        is_run = "config.yaml" in entries and ("last.ckpt" in entries or "metrics.json" in entries)
+        for name, entry in sorted(entries.items()):
+            if not entry.is_dir():
+                if is_image(name):
+                    found.append(prefix + name)
+            elif not is_hidden(name) and not (is_run and name in ("figures", "wandb")):
+                enqueue = waiting.append if entry.is_symlink() else waiting.appendleft
+                enqueue(f"{prefix}{name}/")
+    if names := sorted(name for name in found if name not in written):
+        return names
+    raise UserError(f"{root} holds no images" + (", but for deepperm's own output" if found else ""))
+
+
+def read_list(path: Path) -> list[str]:
+    """The lines of a text file that aren't blank."""
+    try:
+        return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except UnicodeError:
+        raise UserError(f"{path} is not UTF-8 text") from None

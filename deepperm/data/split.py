@@ -1,0 +1,37 @@
+"""Some images with their labels."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+
+@dataclass
+class Split:
+    """Images, and what is known of each."""
+
+    images: Any
+    """`Images`, which are `ImageFiles` unless they are generated."""
+    targets: Any = None
+    features: torch.Tensor | None = field(default=None, kw_only=True)
+    """If the task sets these, batches hold them in place of the images."""
+    copies: np.ndarray | None = field(default=None, kw_only=True)
+    """Marks the images that the model has seen in training, if there are any."""
+
+    def usable(self, items: np.ndarray) -> np.ndarray:
+        """Those of the `items` that still have labels without the other images."""
+        return items
+
+    def select(self, items: np.ndarray) -> Self:
+        """A split of these images alone."""
+        return replace(
+            self, images=self.images.subset(items), targets=take(self.targets, items), features=None, copies=None
+        )
+
+
+def take(column: Any, items: np.ndarray) -> Any:
+    """Some entries of an array, a tensor or a list. None stays None."""
+    if isinstance(column, list):
+        return [column[item] for item in items]
+    return None if column is None else column[items]

@@ -1,0 +1,118 @@
+"""From a data set's list of images to its splits, in the same way for every job."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from deepperm.data.fingerprints import file_sizes, inspect
+from deepperm.data.intake import refuse_bad, take_in
+from deepperm.data.pixel_range import check_range
+from deepperm.data.split import Split
+from deepperm.data.splits import Carving, Evaluation, Record, Splitter
+from deepperm.data.splits.record import described, label_hashes
+from deepperm.data.splits.splitters import with_copies
+from deepperm.errors import UserError, some
+
+
+@dataclass
+class Listing:
+    """All images of a data set, as its files or tables list them."""
+
+    whole: Split
+    given: np.ndarray
+    """The split in which the user has put each: "train" unless they said otherwise, and empty if it isn't used."""
+    labels: Iterable[object]
+    """Plain values for each, whose change the run must notice."""
+    carving: Carving
+    faults: dict[int, str] = field(default_factory=dict)
+    """What is wrong with an image's labels."""
+    missing: Sequence[str] = ()
+    """A message for each image that is listed but isn't among them."""
+
+
+class SplitData:
+    """Checks a `Listing`, splits it, and keeps the record.
+
+    Args:
+        skip_bad: go on without the files that are missing or can't be read.
+        pixel_range: the values of black and white, in images of more than 8 bits.
+        copies: "similar" if a picture's copies may be re-saved or resized, or "exact".
+        splitter: left out, that of a new run.
+    """
+
+    splits: dict[str, Split]
+    record: Record
+
+    def __init__(
+        self,
+        skip_bad: bool = False,
+        pixel_range: Sequence[float] | None = None,
+        copies: str = "similar",
+        splitter: Splitter | None = None,
+    ) -> None:
+        super().__init__()
+        if copies not in ("similar", "exact"):
+            raise UserError(f"data.copies must be similar or exact, not {copies!r}")
+        self.skip_bad, self.similar = skip_bad, copies == "similar"
+        self.pixel_range = check_range(pixel_range, "data.pixel_range")
+        self.splitter = splitter or Splitter()
+        self.notes = self.splitter.notes
+        self.skipped: list[str] = []
+
+    def divide(self, listing: Listing) -> None:
+        """Set `splits` and `record`."""
+        items, found = self._check(listing)
+        record = self.splitter(found, listing.carving.select(items), self.similar)
+        listing.whole.images.pixel_range = self.pixel_range
+        self.splits, self._rows, used = {}, {}, np.full(len(items), "", "U5")
+        for name in "train", "val", "test":
+            if len(own := listing.whole.usable(items[record.splits == name])):
+                self.splits[name], self._rows[name] = listing.whole.select(own), items.searchsorted(own)
+                used[self._rows[name]] = name
+        self.record = replace(record, splits=used, pixel_range=self.pixel_range)
+        self._files = listing.whole.images.subset(items)
+        self._mark_copies()
+
+    def complete_record(self) -> None:
+        """Read all files of a set that was too large for that before training."""
+        if self.record.fingerprints is None:
+            record = replace(self.record, fingerprints=inspect(self._files).fingerprints)
+            self.record = with_copies(record, *record.pictures(record.pretrained, self.similar))
+            self._mark_copies()
+
+    def _check(self, listing: Listing) -> tuple[np.ndarray, Record]:
+        """The numbers of the images that are wanted and sound, and what they are."""
+        items = np.flatnonzero(self.splitter.wanted(listing.given))
+        files, earlier = listing.whole.images.subset(items), self.splitter.record
+        everything = self.skip_bad or isinstance(self.splitter, Evaluation)
+        pixel_range = self.pixel_range or (earlier.pixel_range if earlier else None)
+        intake = take_in(files, everything, pixel_range, full_range=self.splitter.format_1)
+        if intake.pixel_range:
+            self.pixel_range = intake.pixel_range
+            self.notes.append(
+                "Images of more than 8 bits are read with data.pixel_range=[{:g},{:g}]".format(*intake.pixel_range)
+            )
+        faults = listing.faults | {int(items[row]): fault for row, fault in intake.faults.items()}
+        sound = ~np.isin(items, list(faults))
+        self.skipped = [*listing.missing, *(faults[item] for item in items[~sound].tolist())]
+        if not (self.skip_bad and sound.any()):
+            refuse_bad(self.skipped, "data.skip_bad")
+        if self.skipped:
+            self.notes.append(f"Skipped {len(self.skipped):,}, as skipped.csv lists: {some(self.skipped)}")
+        given = listing.given[items]
+        found = Record(
+            files.names, given, label_hashes(listing.labels)[items], file_sizes(files), given, intake.fingerprints
+        )
+        return items[sound], found.select(sound)
+
+    def _mark_copies(self) -> None:
+        if self.record.copies is not None and "test" in self.splits:
+            test, copies = self.splits["test"], self.record.copies[self._rows["test"]]
+            if copies.any():
+                test.copies = copies
+                what = "in the test split were seen in training, themselves or as copies"
+                self.notes.append(
+                    f"{described(test.images.names[copies], what)}. "
+                    "test/ figures leave them out, and test_with_copies/ figures count them"
+                )
