@@ -8,5 +8,7 @@ input: ??? # an image, or a folder of them
 batch_size: 32
 device: auto
 pictures: 100 # the most to write; masks are always written
+skip_bad: false # go on without the files that can't be read
+pixel_range: null # [BLACK,WHITE] in images of more than 8 bits; left out, the model's
 saliency: false # ranking: also draw where the model looks
 tiles: null # puzzles: is the folder one puzzle's tiles? Left out, it is if their number fits

@@ -1,6 +1,7 @@
 """Running deepperm's commands from tests, in this process or in their own."""
 
 import json
+import signal
 import struct
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
+import pytest
 import torch
 
 from deepperm.app import cli
@@ -33,11 +36,38 @@ TINY_JIGSAW = [
 TINY_PARTS = ["experiment=parts_demo", *SHORT, "model.describer.regions.count=128", "model.discovery.parts=4"]
 VOC_KINDS = ["classification", "detection", "segmentation"]
 TINY_VOC = [*SHORT, "data.size=64", "data.batch_size=2", "data.validation=0", "data.test=train", "trainer.max_epochs=2"]
+TINY_NETWORK = [*SHORT, "backbone=small_cnn", "backbone.widths=[8]", "backbone.strides=[2]"]
+TINY_TABLE = [
+    *["experiment=rank_table", *TINY_NETWORK, "data.root=photos", "data.labels=labels.csv", "data.size=16"],
+    *["data.evaluation_sequences=20", "data.batches_per_epoch=2", "trainer.max_epochs=2"],
+]
+TINY_PROBE = ["experiment=transfer_probe", "trainer=cpu", "data.root=photos", "model.size=16"]
 
 
 def command(name, *arguments):
     with patch.object(sys, "argv", [name, *map(str, arguments)]), patch.dict("os.environ"):
         getattr(cli, name)()
+
+
+def stopped_at(step, *arguments):
+    """Press Ctrl-C in a training step."""
+
+    def interrupt(self, trainer, *_):
+        if trainer.global_step == step - 1:
+            signal.raise_signal(signal.SIGINT)
+
+    with patch("deepperm.app.history.History.on_train_batch_start", interrupt), pytest.raises(SystemExit) as stop:
+        command("train", *arguments)
+    assert stop.value.code == 130
+
+
+def refusal(name, *arguments):
+    """The one line with which a command ends."""
+    with pytest.raises(SystemExit) as stop:
+        command(name, *arguments)
+    assert stop.value.code.startswith("Error: ")
+    assert "\n" not in stop.value.code
+    return stop.value.code
 
 
 def process(*arguments, status=0, **options):
@@ -47,11 +77,21 @@ def process(*arguments, status=0, **options):
 
 
 def metrics_of(folder):
-    return json.loads((folder / "metrics.json").read_text())
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def files_of(folder, *splits):
+    """The images that a run put in these splits."""
+    table = pd.read_csv(Path(folder) / "splits.csv")
+    return set(table["file"][table["split"].isin(splits)])
+
+
+def scored_in(folder):
+    return set(pd.read_csv(Path(folder) / "predictions.csv")["file"])
 
 
 def weights_of(folder):
-    return torch.load(folder / "model.ckpt", weights_only=True)["state_dict"]
+    return torch.load(Path(folder, "model.ckpt"), weights_only=True)["state_dict"]
 
 
 def steps_of(folder):

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from deepperm.data.demo import demo_scenes
 from tests.commands import TINY_DIGITS, TINY_JIGSAW, TINY_PARTS, TINY_VOC, VOC_KINDS, command
-from tests.samples import write_voc
+from tests.samples import write_pictures, write_table, write_voc
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -51,3 +51,19 @@ def trained(tmp_path_factory):
         return top / "run"
 
     return folder
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def labelled(here):
+    """The files that TINY_TABLE names. Gives the table's rows, whose labels have nothing to do with the pictures."""
+    rows = [(f"{n}.png", n * 7 % 10, n * 11 % 13) for n in range(60)]
+    write_pictures(here / "photos", [name for name, *_ in rows])
+    write_table(here / "labels.csv", "file,a,b", *rows)
+    return rows

@@ -13,6 +13,25 @@ def write_image(path, level=128, size=(24, 24)):
     return path
 
 
+def picture(number, side=48):
+    """Blotches of colour, unlike those of any other number."""
+    cells = np.random.default_rng(number).integers(0, 256, (6, 6, 3), np.uint8)
+    return Image.fromarray(cells).resize((side, side), Image.Resampling.BICUBIC)
+
+
+def write_pictures(folder, names, first=0):
+    """A different picture for each name."""
+    for number, name in enumerate(names, first):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        picture(number).save(folder / name)
+    return folder
+
+
+def write_table(path, *rows):
+    path.write_text("".join(f"{row if isinstance(row, str) else ','.join(map(str, row))}\n" for row in rows))
+    return path
+
+
 def write_shades(folder, classes=4, count=10):
     """Class folders c0, c1, ... of ever brighter images. Returns each image's path and class number."""
     names = [(f"c{k}/{k}_{n}.png", k) for k in range(classes) for n in range(count)]

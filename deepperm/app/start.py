@@ -67,7 +67,7 @@ def describe(config: Config) -> str:
     source = f"{config['pretrained']}, which started from {origin}" if _is_file(config) else origin
     if "control" not in config["model"]:
         return f"The backbone starts from {source}"
-    return f"The backbone is {source}. The baseline has {origin if _is_file(config) else 'random weights'}"
+    return f"The backbone is frozen at {source}. The baseline has {origin if _is_file(config) else 'random weights'}"
 
 
 def _backbone(backbone: Config, start: str, trust: bool) -> Config:

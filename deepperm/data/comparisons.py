@@ -74,7 +74,8 @@ def _given_splits(catalogue: Catalogue, ends: np.ndarray, rows: list[int]) -> np
     if stated := catalogue.split_column():
         return np.array([stated[row] for row in rows])
     first, second = catalogue.folder_splits(ends).T
-    return np.where((first == "train") | (second == "test"), second, first)
+    takes_second: np.ndarray = (first == "train") | (second == "test")
+    return np.where(takes_second, second, first)
 
 
 def _units(ends: np.ndarray, splits: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

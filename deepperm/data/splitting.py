@@ -111,8 +111,8 @@ class SplitData:
             test, copies = self.splits["test"], self.record.copies[self._rows["test"]]
             if copies.any():
                 test.copies = copies
-                what = "in the test split were seen in training, themselves or as copies"
+                which = described(test.images.names[copies], "in the test split")
                 self.notes.append(
-                    f"{described(test.images.names[copies], what)}. "
-                    "test/ figures leave them out, and test_with_copies/ figures count them"
+                    f"Seen in training, as such or as a copy: {which}. "
+                    "The test/ figures leave those out, and test_with_copies/ counts them"
                 )

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.stats import chisquare
 from torch.testing import assert_close
 
@@ -13,7 +14,8 @@ from deepperm import data
 from deepperm.data.augment import uniform
 from deepperm.data.sequences import Sequences
 from deepperm.data.splits import carve
-from tests.samples import write_image, write_relative_attributes, write_shades, write_voc
+from deepperm.errors import UserError
+from tests.samples import write_image, write_pictures, write_relative_attributes, write_shades, write_voc
 
 
 def test_sequences_are_uniform_over_distinct_classes():
@@ -75,7 +77,7 @@ def test_relative_attributes(tmp_path, images):
     "kind", [data.RelativeAttributes, data.MIT67, data.Willow, lambda root: data.VOCDetection(root, 64)]
 )
 def test_missing_data_says_where_to_get_it(tmp_path, kind):
-    with pytest.raises(FileNotFoundError, match=r"is missing: set data\.root to .* from http"):
+    with pytest.raises(UserError, match=r"is missing: set data\.root to .* from http"):
         kind(str(tmp_path))
 
 
@@ -136,22 +138,22 @@ def test_the_survey_names_twins_and_broken_files(tmp_path):
     write_shades(tmp_path / "train")
     write_shades(tmp_path / "test", count=1)
     (tmp_path / "test/c1/copy.png").write_bytes((tmp_path / "train/c1/1_3.png").read_bytes())
-    report = "\n".join(data.ClassFolders(str(tmp_path), validation=0).survey("train", "test"))
+    report = "\n".join(data.ClassFolders(str(tmp_path), validation=0).survey())
     assert "40 train, 5 test" in report
-    assert "1 images are in both train and test: train/c1/1_3.png = test/c1/copy.png" in report
+    assert "1 image in the test split (test/c1/copy.png)" in report
     (tmp_path / "train/c2/bad.jpg").touch()
     with pytest.raises(ValueError, match=r"bad\.jpg"):
-        data.ClassFolders(str(tmp_path), validation=0).survey("train", "test")
+        data.ClassFolders(str(tmp_path), validation=0)
 
 
 def test_mit67_and_willow(tmp_path):
-    (tmp_path / "Images").mkdir()
+    write_pictures(tmp_path / "Images", ["bar/a b.jpg", "gym/c.jpg", "gym/d.jpg"])
     (tmp_path / "TrainImages.txt").write_bytes(b"bar/a b.jpg\r\ngym/c.jpg")
     (tmp_path / "TestImages.txt").write_bytes(b"gym/d.jpg")
     indoor = data.MIT67(str(tmp_path))
     assert indoor.splits["train"].images.name(0) == "bar/a b.jpg"
     assert indoor.splits["test"].targets.tolist() == [[False, True]]
-    (tmp_path / "JPEGImages").mkdir()
+    write_pictures(tmp_path / "JPEGImages", ["trainval1.jpg", "trainval2.jpg", "test1.jpg", "test2.jpg"])
     (lists := tmp_path / "ImageSets/Action").mkdir(parents=True)
     for name, signs in {"Running": (1, -1, -1), "Walking": (-1, 1, 1)}.items():
         for split in "trainval", "test":
@@ -175,3 +177,29 @@ def test_voc(tmp_path, year, rule):
     masks = data.VOCSegmentation(f"{root}/VOCdevkit", 32).evaluation_batch("test", 0)["targets"]
     assert masks[0].shape == (60, 80)
     assert masks[0].unique().tolist() == [0, 8, 255]
+
+
+def edit(path, before, after):
+    assert before in path.read_text()
+    path.write_text(path.read_text().replace(before, after))
+
+
+def test_a_voc_size_of_nothing_is_the_images(tmp_path):
+    root = str(write_voc(tmp_path))
+    expected = data.VOCDetection(root, 60).splits["test"].targets[0]["boxes"]
+    edit(tmp_path / "VOCdevkit/VOC2012/Annotations/4.xml", "80</width><height>60", "0</width><height>0")
+    assert_close(data.VOCDetection(root, 60).splits["test"].targets[0]["boxes"], expected)
+
+
+def test_bad_voc_labels_are_all_named_before_training(tmp_path):
+    root, folder = str(write_voc(tmp_path, count=8)), tmp_path / "VOCdevkit/VOC2012"
+    edit(folder / "Annotations/0.xml", "80</width><height>60", "800</width><height>600")
+    edit(folder / "Annotations/1.xml", "<ymin>11</ymin>", "<ymin>55</ymin>")
+    edit(folder / "Annotations/2.xml", "<ymax>50</ymax>", "<ymax>500</ymax>")
+    with pytest.raises(UserError, match=r"0\.xml gives the size 800×600.*1\.xml has a box.*2\.xml has a box"):
+        data.VOCDetection(root, 60)
+    assert len(data.VOCDetection(root, 60, skip_bad=True, validation=0).splits["train"].targets) == 3
+    Image.new("L", (80, 60), 38).save(folder / "SegmentationClass/0.png")
+    Image.new("L", (8, 6)).save(folder / "SegmentationClass/1.png")
+    with pytest.raises(UserError, match=r"0\.png holds the value 38.*1\.png is 8×6"):
+        data.VOCSegmentation(root, 60)

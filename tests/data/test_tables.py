@@ -3,7 +3,8 @@ import pytest
 
 from deepperm.data import RankTable
 from deepperm.data.table import Table
-from tests.samples import write_image, write_shades
+from deepperm.errors import UserError
+from tests.samples import write_image, write_pictures, write_shades
 
 CLEAN = "file,Age\na.png,1.5\nb é.png,\nc.png,-20\n"
 
@@ -89,7 +90,7 @@ def test_groups_never_straddle(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("gone.png,1", "line 42: 'gone.png' names no images"),
+        ("gone.png,1", "line 42: 'gone.png' names no image"),
         ("0_0.png,3", "line 42: c0/0_0.png has other labels on line 2"),
         ("twin.png,1", "names 2 images"),
     ],
@@ -138,6 +139,78 @@ def test_remarks_are_passed_over_and_a_total_is_refused(tmp_path):
     rows = [f"{name},{k},looks fine" for name, k in write_shades(tmp_path)]
     data = ranked(tmp_path, "file,a,Remarks", *rows)
     assert data.facts["attributes"] == ["a"]
-    assert "passed over: remarks" in data.survey()[-1]
+    assert "Columns that are not taken for attributes: Remarks" in data.survey()
     with pytest.raises(ValueError, match="line 42: 'Total'"):
         ranked(tmp_path, "file,a,Remarks", *rows, "Total,60")
+
+
+@pytest.mark.parametrize("heading", ["less", "winner", "label"])
+def test_the_meaning_of_a_verdict_column_is_never_guessed(tmp_path, heading):
+    names = [name for name, _ in write_shades(tmp_path)]
+    rows = [f"{a},{b},light,first" for a, b in zip(names[::2], names[1::2], strict=True)]
+    with pytest.raises(UserError, match="has no column more"):
+        ranked(tmp_path, f"first,second,attribute,{heading}", *rows)
+
+
+@pytest.mark.parametrize("heading", ["id", "Unnamed: 0", "Image ID", "photoId", "index", "#", "No.", "subject_id"])
+def test_an_id_is_no_attribute_unless_asked_for(tmp_path, heading):
+    rows = [f"{name},{n * 37 % 41},{k}" for n, (name, k) in enumerate(write_shades(tmp_path))]
+    data = ranked(tmp_path, f"file,{heading},humid", *rows)
+    assert data.facts["attributes"] == ["humid"]
+    assert f"Columns that are not taken for attributes: {heading}" in data.survey()
+    assert ranked(tmp_path, f"file,{heading},humid", *rows, attribute=heading).facts["attributes"] == [heading]
+
+
+def test_a_row_counter_under_any_heading(tmp_path):
+    images = list(enumerate(write_shades(tmp_path), 1))
+    in_front = ranked(tmp_path, "Zeile,file,a", *(f"{n},{name},{k}" for n, (name, k) in images))
+    assert in_front.facts["attributes"] == ["a"]
+    rows = [f"{name},{k},{n}" for n, (name, k) in images]
+    with pytest.raises(UserError, match=r"column place counts the rows.*data\.attribute=\[a\]"):
+        ranked(tmp_path, "file,a,place", *rows)
+    assert ranked(tmp_path, "file,a,place", *rows, attribute=["a", "place"]).facts["attributes"] == ["a", "place"]
+
+
+def test_a_sparse_column_affects_only_itself(tmp_path):
+    names = [f"{n}.png" for n in range(60)]
+    write_pictures(tmp_path, names)
+    data = ranked(
+        tmp_path, "file,a,rare", *(f"{name},{n * 7 % 60},{n if n < 5 else ''}" for n, name in enumerate(names))
+    )
+    assert data.facts["length"] == 8
+    assert any(line.startswith("Labelled train images: rare") for line in data.survey())
+    ranks = np.concatenate([data.training_batch(step)["ranks"] for step in range(20)])
+    distinct = (np.sort(ranks[:, 0]) == np.arange(8)).all(1)
+    teaching = ranks[:, 1].max(1) > 0  # a sequence with an unlabelled image has NaN
+    assert distinct.mean() > 0.8
+    assert teaching.any()
+
+
+def test_dropped_comparisons_are_counted(tmp_path):
+    names = [name for name, _ in write_shades(tmp_path)]
+    rows = [f"{a},{b},light,first" for a in names[::2] for b in names[1::2]]
+    data = ranked(tmp_path, "first,second,attribute,more", *rows, f"{names[0]},{names[2]},light,")
+    train, val, test = (len(split.targets) for split in data.splits.values())
+    counts = f"401 comparisons: {train} train, {val} val, {test} test; {400 - train - val - test} dropped"
+    assert any(line.startswith(counts) and "; 1 without an outcome" in line for line in data.survey())
+
+
+def test_no_group_of_comparisons_is_on_both_sides(tmp_path):
+    names = [f"{n // 4}/{n}.png" for n in range(80)]
+    write_pictures(tmp_path, names)
+    rows = [f"{a},{b},light,first,g{a.split('/')[0]}" for a, b in zip(names[::2], names[1::2], strict=True)]
+    data = ranked(tmp_path, "first,second,attribute,more,group", *rows)
+    homes = [{name.split("/")[0] for name in own} for own in names_in(data).values()]
+    assert [len(own) for own in homes] == [14, 2, 4]
+    assert len(set.union(*homes)) == 20
+    with pytest.raises(UserError, match="group 'g0' is in both"):
+        ranked(
+            tmp_path, "first,second,attribute,more,group,split", rows[0] + ",test", *(f"{r},train" for r in rows[1:])
+        )
+
+
+def test_a_table_may_name_images_through_a_link(tmp_path):
+    images = write_shades(tmp_path / "v2")
+    (tmp_path / "latest").symlink_to("v2")
+    data = ranked(tmp_path, "file,a", *(f"latest/{name},{k}" for name, k in images))
+    assert set.union(*names_in(data).values()) == {f"v2/{name}" for name, _ in images}
