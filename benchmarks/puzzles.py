@@ -26,18 +26,16 @@ TILE = transforms.Compose([transforms.RandomCrop(64), transforms.ColorJitter(0.3
 
 
 def write_photos(folder: Path, extent: tuple[int, int], count: int) -> None:
-    """Noise with detail at every scale, which compresses about as a photo does."""
+    """Noise with detail at every scale, which compresses about as a photo does. Each has coarse blotches of its own."""
     generator = np.random.default_rng(0)
-    layers = [
-        generator.integers(0, 256, (max(extent[1] // k, 1), max(extent[0] // k, 1), 3), np.uint8) for k in (2, 8, 64)
-    ]
-    mixed = sum(
-        share * np.asarray(Image.fromarray(x).resize(extent))
-        for share, x in zip((0.15, 0.25, 0.6), layers, strict=True)
-    )
-    Image.fromarray(mixed.astype(np.uint8)).save(folder / "0.jpg", quality=85)
-    for number in range(1, count):
-        (folder / f"{number}.jpg").hardlink_to(folder / "0.jpg")
+
+    def layer(grain: int) -> Image.Image:
+        shape = max(extent[1] // grain, 4), max(extent[0] // grain, 4), 3
+        return Image.fromarray(generator.integers(0, 256, shape, np.uint8)).resize(extent)
+
+    detail = Image.blend(layer(2), layer(8), 0.625)
+    for number in range(count):
+        Image.blend(detail, layer(64), 0.6).save(folder / f"{number}.jpg", quality=85)
 
 
 def per_tile(path: Path, draft: bool) -> torch.Tensor:
@@ -62,7 +60,7 @@ def measure(folder: Path) -> list[float]:
 
     assert ours().shape == peer(True).shape
     rates = [BATCH / best_seconds(call, 1) for call in (ours, lambda: peer(False), lambda: peer(True))]
-    data.survey("train")
+    data.splits["train"].images.keep(now=True)
     return [*rates, BATCH / best_seconds(ours, 1)]
 
 

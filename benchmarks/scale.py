@@ -1,5 +1,7 @@
-"""Prediction on many photos, and the start of training on a very large folder. Linux only."""
+"""Prediction on many photos, and the start of training on large folders. Linux only."""
 
+import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -32,27 +34,46 @@ def prediction(top: Path) -> None:
         row(f"{count:,}", f"{seconds:.1f}", round(count / seconds), f"{count / seconds / bare:.0%}", round(peak))
 
 
+def first_step(settings: list[str], output: Path, cache: Path) -> tuple[float, int]:
+    """The seconds from the command to its first step, and the MB of all its processes soon after."""
+    log, start = output / "metrics.csv", time.perf_counter()
+    command = [*TRAIN, *settings, "trainer.log_every_n_steps=1", f"output={output}"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"DEEPPERM_CACHE": str(cache)}) as run:
+        while not log.exists() and run.poll() is None:
+            time.sleep(0.02)
+        seconds = time.perf_counter() - start
+        time.sleep(3)
+        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children()]
+        memory = sum(member.memory_full_info().pss for member in family) >> 20
+        run.terminate()
+    return seconds, memory
+
+
+def checks(top: Path) -> None:
+    (top / "photos").mkdir()
+    write_photos(top / "photos", (256, 256), 25_000)
+    (top / "labels.csv").write_text("file,level\n" + "".join(f"{k}.jpg,{k % 50}\n" for k in range(25_000)))
+    heading("Seconds to the first step on 25,000 photos of 256×256", "experiment", "first run", "a later run")
+    table = [f"data.labels={top}/labels.csv", "backbone.pretrained=false"]
+    for name, changes in {"jigsaw_folder": [], "rank_table": table}.items():
+        settings = [f"experiment={name}", f"data.root={top}/photos", *changes]
+        row(f"`{name}`", *(f"{first_step(settings, top / f'{name}{k}', top / name)[0]:.1f}" for k in range(2)))
+
+
 def large_folder(top: Path) -> None:
+    """The names are links to 1,300 photos."""
+    (top / "photos").mkdir()
+    write_photos(top / "photos", (64, 64), 1300)
     for number in range(1000):
-        (top / f"many/n{number:08}").mkdir(parents=True)
-        write_photos(top / f"many/n{number:08}", (64, 64), 1300)
+        shutil.copytree(top / "photos", top / f"many/n{number:08}", copy_function=os.link)
     heading("Jigsaw training on 1.3 million names", "workers", "seconds to the first step", "MB over all processes")
     for workers in 0, 4:
-        settings = ["experiment=jigsaw_folder", "trainer.log_every_n_steps=1", f"data.workers={workers}"]
-        log, start = top / f"run{workers}/metrics.csv", time.perf_counter()
-        with subprocess.Popen(
-            [*TRAIN, *settings, f"data.root={top}/many", f"output={log.parent}"], stdout=subprocess.DEVNULL
-        ) as run:
-            while not log.exists() and run.poll() is None:
-                time.sleep(0.1)
-            seconds = time.perf_counter() - start
-            time.sleep(5)
-            family = [psutil.Process(run.pid), *psutil.Process(run.pid).children()]
-            row(workers, round(seconds), sum(member.memory_full_info().pss for member in family) >> 20)
-            run.terminate()
+        settings = ["experiment=jigsaw_folder", f"data.root={top}/many", f"data.workers={workers}"]
+        seconds, memory = first_step(settings, top / f"run{workers}", top / f"cache{workers}")
+        row(workers, round(seconds), memory)
 
 
 def main() -> None:
-    for measure in prediction, large_folder:
+    for measure in prediction, checks, large_folder:
         with tempfile.TemporaryDirectory() as top:
             measure(Path(top))
