@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from deepperm.assignment import strips
-from deepperm.assignment.jit import helper, kernel
+from deepperm.assignment.jit import allocator, helper
 from deepperm.assignment.strips import WIDTH, load, repeat, store
 
 BAND = 4  # rows that are walked together
@@ -26,7 +26,7 @@ class Block(NamedTuple):
     lanes: int
 
 
-@kernel
+@allocator
 def vectors(count: int, length: int, like: ndarray) -> ndarray:
     """An empty array (count, length) that starts on a cache line."""
     raw = np.empty(count * length + WIDTH, like.dtype)
@@ -34,7 +34,7 @@ def vectors(count: int, length: int, like: ndarray) -> ndarray:
     return raw[skip : skip + count * length].reshape(count, length)
 
 
-@kernel
+@allocator
 def new_block(n: int, m: int, lanes: int, like: ndarray) -> Block:
     length = m * lanes + -m * lanes % WIDTH
     length += WIDTH * (length % 256 == 0 and lanes == 1)  # or the rows would share cache sets

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from deepperm.assignment.blocks import Block, new_block, read, row_value, vectors, write
-from deepperm.assignment.jit import helper, kernel
+from deepperm.assignment.jit import allocator, helper
 from deepperm.assignment.strips import WIDTH, greatest, load, maximum, repeat, store
 
 
@@ -30,7 +30,7 @@ class Gibbs(NamedTuple):
     """The row that takes the spare columns of a wide problem without masses of its own, or -1."""
 
 
-@kernel
+@allocator
 def new_gibbs(scores: ndarray, row_masses: ndarray, temperature: float, lanes: int) -> Gibbs:
     """Room for `lanes` items of `scores`. Unless `set_masses` says otherwise, each line has mass 1."""
     _, n, m = scores.shape

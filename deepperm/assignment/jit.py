@@ -1,19 +1,52 @@
-"""Compiling numba kernels."""
+"""Compiling numba kernels, and keeping them on disk."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
 
+CACHE_ERRORS = (OSError, EOFError, UnpicklingError)
+
 
 def kernel(function: Callable[..., Any], reorder: bool = False) -> Callable[..., Any]:
-    """Compile on first use, and keep the result on disk if any cache folder is writable."""
+    """A function for Python to call. It compiles on first use, and is kept on disk where that is possible."""
+    # numba watches only the kernel's own file, but names its cache files after the function.
+    function.__qualname__ += f"_{_source_digest()}"
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    return compiled
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    uncached = numba.njit(**options)(function)
+    try:
+        compiled: Any = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder is writable
+        return uncached
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        nonlocal compiled
+        for _ in range(2):
+            try:
+                return compiled(*arguments)
+            except CACHE_ERRORS:
+                _delete_cache_files(compiled)
+        compiled = uncached
+        return compiled(*arguments)
+
+    return run
+
+
+def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be reordered, so that they vectorise."""
+    return kernel(function, reorder=True)
+
+
+def allocator(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece of a kernel that makes arrays."""
+    return numba.njit(error_model="numpy")(function)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,6 +58,15 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(error_model="numpy", forceinline=True, **options)(function)
 
 
-def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel whose sums may be reordered, so that they vectorise."""
-    return kernel(function, reorder=True)
+@cache
+def _source_digest() -> str:
+    """Changes with any file that a kernel can take code from."""
+    sources = sorted(path for path in Path(__file__).parent.rglob("*.py") if path.is_file())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def _delete_cache_files(compiled: Any) -> None:
+    if folder := compiled.stats.cache_path:
+        with suppress(OSError):
+            for path in Path(folder).glob(f"*.{compiled.py_func.__qualname__}-*.nb[ic]"):
+                path.unlink()
