@@ -7,12 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from deepperm.errors import ScoresError
+
+NO_MATCHING = "has no matching that avoids its forbidden pairs"
+
 
 class Masses(NamedTuple):
     """What each row (batch, n) and column (batch, m) must sum to. Padding has mass 0."""
 
     rows: Tensor
     columns: Tensor
+
+    def of(self, items: Tensor) -> "Masses":
+        """The masses of some of the batch's items."""
+        return Masses(self.rows[items], self.columns[items])
 
 
 def as_float(scores: Tensor) -> Tensor:
@@ -24,11 +32,17 @@ def as_float(scores: Tensor) -> Tensor:
     return scores.float() if scores.is_floating_point() else scores.double()
 
 
-def refuse(bad: Tensor, batch_shape: torch.Size, reason: str) -> None:
+def refuse_tracing(name: str, way_out: str) -> None:
+    """A trace can't see into the kernels, and would keep the example's result for every input."""
+    if torch.jit.is_tracing():
+        raise NotImplementedError(f"torch.jit.trace can't record {name}: {way_out}")
+
+
+def refuse(bad: Tensor, batch_shape: torch.Size, reason: str, error: type[ValueError] = ScoresError) -> None:
     """Raise an error that names the first batch item that the flat mask `bad` marks."""
     if bad.any():
         index = bad.reshape(batch_shape or 1).nonzero()[0].tolist()
-        raise ValueError(f"batch item {index[0] if len(index) == 1 else tuple(index)} {reason}")
+        raise error(f"batch item {index[0] if len(index) == 1 else tuple(index)} {reason}")
 
 
 def check_numbers(scores: Tensor, batch_shape: torch.Size) -> None:
@@ -45,6 +59,12 @@ def check_balanced(scores: Tensor, masses: Masses, batch_shape: torch.Size) -> N
         refuse(empty.any(1), batch_shape, f"has a {name} in which every pair is forbidden")
 
 
+def sum_errors(plan: Tensor, masses: Masses) -> Tensor:
+    """The worst relative error of a line's sum, for each item of a balanced `plan`."""
+    errors = [(plan.sum(dim) - mass).abs() / mass.clamp(min=1) for dim, mass in zip((2, 1), masses, strict=True)]
+    return torch.cat(errors, 1).amax(1)
+
+
 def real_lines(scores: Tensor, sizes: Tensor | None) -> tuple[Tensor, Tensor]:
     """Mark the rows (..., n) and columns (..., m) that are not padding."""
     *batch, n, m = scores.shape
@@ -57,7 +77,7 @@ def real_lines(scores: Tensor, sizes: Tensor | None) -> tuple[Tensor, Tensor]:
         raise ValueError(f"sizes must have shape {tuple(batch)} or {(*batch, 2)}, not {tuple(sizes.shape)}")
     if sizes.is_cpu and not torch.compiler.is_compiling():
         outside = ((sizes < 0) | (sizes > sizes.new_tensor([n, m]))).any(-1)
-        refuse(outside, scores.shape[:-2], f"has sizes that don't fit in {n}×{m}")
+        refuse(outside, scores.shape[:-2], f"has sizes that don't fit in {n}×{m}", ValueError)
     rows, columns = torch.arange(n, device=scores.device), torch.arange(m, device=scores.device)
     return rows < sizes[..., :1], columns < sizes[..., 1:]
 

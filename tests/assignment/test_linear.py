@@ -1,14 +1,17 @@
 import math
+from fractions import Fraction
 from functools import partial
+from itertools import combinations, permutations
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from deepperm import linear_assignment
 from deepperm.assignment import permutation_matrix
+from deepperm.errors import ScoresError
 
 
 @given(
@@ -75,3 +78,57 @@ def test_the_convention_on_a_cycle():
     assert matrix.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
     assert torch.equal(matrix @ ordered, shuffled)
     assert torch.equal(matrix.T @ shuffled, ordered)
+
+
+def test_a_match_is_never_lost():
+    columns = linear_assignment(torch.tensor([[0, 0, 5], [0, 5, 0]]))
+    assert permutation_matrix(columns, 3).tolist() == [[0, 0, 1], [0, 1, 0]]
+    with pytest.raises(ValueError, match="width"):
+        permutation_matrix(columns)
+
+
+@pytest.mark.parametrize("low", [-1e5, -1e9, -1e30, torch.finfo(torch.float32).min])
+def test_small_differences_count_beside_big_scores(low):
+    assert linear_assignment(torch.tensor([[low, -0.9, low], [low, -0.1, low]]))[1] == 1
+
+
+def exact_total(scores, pairs):
+    values = [scores[i][j] for i, j in pairs]
+    return -math.inf if -math.inf in values else sum(map(Fraction, values))
+
+
+@settings(max_examples=200)
+@given(
+    seed=st.integers(0, 999),
+    n=st.integers(1, 5),
+    m=st.integers(1, 5),
+    big=st.lists(st.sampled_from([-1e5, -1e9, 1e9, -1e20, -1e30, "min", "max", -math.inf]), min_size=1, max_size=3),
+    share=st.sampled_from([0.3, 0.7]),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+)
+def test_big_scores_against_every_matching_in_fractions(seed, n, m, big, share, dtype):
+    generator = torch.Generator().manual_seed(seed)
+    big = torch.tensor([getattr(torch.finfo(dtype), x) if isinstance(x, str) else x for x in big], dtype=dtype)
+    scores = torch.randn(3, n, m, generator=generator).to(dtype)
+    chosen = big[torch.randint(len(big), scores.shape, generator=generator)]
+    scores = chosen.where(torch.rand(scores.shape, generator=generator) < share, scores)
+    k = min(n, m)
+    matchings = [list(zip(r, c, strict=True)) for r in combinations(range(n), k) for c in permutations(range(m), k)]
+    best = [max(exact_total(item, pairs) for pairs in matchings) for item in scores.tolist()]
+    if -math.inf in best:
+        with pytest.raises(ScoresError, match=f"item {best.index(-math.inf)} has no matching"):
+            linear_assignment(scores)
+        return
+    for item, columns, total in zip(scores.tolist(), linear_assignment(scores).tolist(), best, strict=True):
+        pairs = [(i, j) for i, j in enumerate(columns) if j >= 0]
+        assert pairs in matchings
+        assert exact_total(item, pairs) == total
+
+
+@pytest.mark.parametrize("shape", [(60, 60), (40, 70), (70, 40)])
+def test_large_items_with_several_big_scores(shape):
+    scores = torch.randn(shape)
+    scores[torch.rand(shape) < 0.3] = -1e30
+    scores[torch.rand(shape) < 0.3] = -1e9
+    rows, columns = linear_sum_assignment(scores.masked_fill(scores < -1e8, -math.inf), maximize=True)
+    assert linear_assignment(scores)[rows].tolist() == columns.tolist()
