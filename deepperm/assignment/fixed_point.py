@@ -1,23 +1,24 @@
 """Sinkhorn run to a tolerance. The gradient is that of the fixed point, so any shortcut there is allowed."""
 
-import math
 import warnings
 
 import torch
 from torch import Tensor
 
 from deepperm.assignment import cpu, plain
+from deepperm.assignment.annealing import SHARP, anneal
 from deepperm.assignment.implicit import Implicit
 from deepperm.assignment.kernels import kernels_for
-from deepperm.assignment.problem import Masses, balance, check_balanced, is_square
+from deepperm.assignment.problem import NO_MATCHING, Masses, balance, check_balanced, is_square, refuse, sum_errors
+from deepperm.assignment.refinement import WeakItems, refine, sum_tolerance
+from deepperm.assignment.support import is_feasible
 
-SHARP = 2000.0  # the span of logits above which annealing pays
-COOLING = 4.0
 MARGIN = 0.95  # of the tolerance, for rounding
+FIRST_PASS = 500  # iterations, after which a log plan is left to `refine`
 
 
 class ConvergenceWarning(RuntimeWarning):
-    """Sinkhorn ran out of iterations before its sums were within tolerance."""
+    """Sinkhorn stopped before its result was within tolerance."""
 
 
 def converge(
@@ -25,52 +26,59 @@ def converge(
 ) -> Tensor:
     """The plan or its logarithm, shaped like `scores` or like their balanced problem."""
     batch_shape, dtype = scores.shape[:-2], scores.dtype
+    tolerance = sum_tolerance(tolerance) if log else tolerance
+    first_limit = min(limit, FIRST_PASS) if log else limit
     if tolerance < 1e-4:
         scores = scores.double()
     differentiate = scores.requires_grad and torch.is_grad_enabled()
     masses, kernels, success = None, kernels_for(scores), False
-    implied = kernels is cpu and cpu.balances_itself(scores, sizes) and not differentiate
+    implied = kernels is cpu and cpu.balances_itself(scores, sizes) and not (differentiate or log)
     if not (implied or is_square(scores, sizes)):
-        scores, masses = balance(scores, sizes)  # the gradient needs the dummy row too
+        scores, masses = balance(scores, sizes)  # the gradient and the refinement need the dummy row too
     if kernels:
-        plan, success = kernels.converge(scores, masses, temperature, MARGIN * tolerance, limit, SHARP, log)
+        plan, success = kernels.converge(scores, masses, temperature, MARGIN * tolerance, first_limit, SHARP, log)
     if not success:
         if masses is None:
             scores, masses = balance(scores, None)
         if scores.is_cpu:
             check_balanced(scores, masses, batch_shape)
-        plan = _anneal(plain.to_logits(scores.detach(), temperature), masses, tolerance, limit)
-        _warn_if_short(plan.exp(), masses, tolerance, limit)
+        logits = plain.to_logits(scores.detach(), temperature)
+        _refuse_overflow(logits, masses, batch_shape)
+        plan = anneal(logits, masses, MARGIN * tolerance, first_limit)
+        errors = sum_errors(plan.exp(), masses)
+        if not errors.max() <= tolerance:
+            refuse(~is_feasible(~scores.isneginf(), masses), batch_shape, NO_MATCHING)
+            if not log:
+                _warn_of_sums(errors, tolerance, limit)
         plan = plan if log else plan.exp()
+    weak = refine(scores, plan, masses, temperature, tolerance, limit, short=not success) if log else None
+    if weak and not weak.converged.all():
+        _warn_of_logarithm(weak)
     if differentiate:
-        plan = Implicit.apply(scores, plan, temperature, log)
+        plan = Implicit.apply(scores, plan, temperature, log, weak)
     return plan if plan.dtype == dtype else plan.to(dtype)
 
 
-def _anneal(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
-    """A plan at one temperature, raised to a power, is a good start for a lower one."""
-    spans = -logits.nan_to_num(neginf=0.0).amin((1, 2), keepdim=True)
-    stages = ((spans / SHARP).clamp(min=1).log() / math.log(COOLING)).ceil()
-    for stage in range(int(stages.max()), 0, -1):
-        due = (stages >= stage).flatten()
-        warm = (logits / COOLING ** (stages * (stages == stage)))[due]
-        warm = _log_plan(warm, Masses(masses.rows[due], masses.columns[due]), max(tolerance, 1e-3), limit)
-        logits = logits.index_put((due,), warm * COOLING)
-    return _log_plan(logits, masses, MARGIN * tolerance, limit)
+def _refuse_overflow(logits: Tensor, masses: Masses, batch_shape: torch.Size) -> None:
+    """Saturated logits have lost their differences, which matters if a plan can't do without them."""
+    lowest = plain.lowest_logit(logits.dtype)
+    if (logits == lowest).any():
+        needs_them = is_feasible(logits >= lowest, masses) & ~is_feasible(logits > lowest, masses)
+        refuse(needs_them, batch_shape, "has scores so far apart that they overflow at this temperature")
 
 
-def _log_plan(logits: Tensor, masses: Masses, tolerance: float, limit: int) -> Tensor:
-    if kernels := kernels_for(logits):
-        return kernels.converge(logits, masses, 1.0, tolerance, limit, math.inf, True)[0]
-    return plain.converge(logits, masses, tolerance, limit)
+def _warn_of_sums(errors: Tensor, tolerance: float, limit: int) -> None:
+    residual, item = errors.max(0)
+    message = (
+        f"Sinkhorn's sums are off by {residual:.2g} in batch item {item} after {limit} iterations "
+        f"(tolerance {tolerance:g}). Raise max_iterations or the temperature."
+    )
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
-def _warn_if_short(plan: Tensor, masses: Masses, tolerance: float, limit: int) -> None:
-    errors = [(plan.sum(dim) - mass).abs() / mass.clamp(min=1) for dim, mass in zip((2, 1), masses, strict=True)]
-    residual, item = torch.cat(errors, 1).amax(1).max(0)
-    if not residual <= tolerance:
-        message = (
-            f"Sinkhorn's sums are off by {residual:.2g} in batch item {item} after {limit} iterations "
-            f"(tolerance {tolerance:g}). Raise max_iterations, or check that the allowed pairs hold a matching."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+def _warn_of_logarithm(weak: WeakItems) -> None:
+    message = (
+        f"Sinkhorn's log plan has not converged in batch item {weak.indices[~weak.converged][0]}. "
+        "Raise max_iterations or the temperature, and forbid pairs with -inf."
+    )
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from deepperm.assignment.derivatives import refuse_second_derivatives
+
 
 class Fused(torch.autograd.Function):
     """Runs `forward(scores, *settings)`, which gives the result and the one tensor to keep.
@@ -28,6 +30,5 @@ class Fused(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        if torch.is_grad_enabled():
-            raise NotImplementedError("sinkhorn has first derivatives only, so it can't take create_graph=True")
+        refuse_second_derivatives(grad)
         return ctx.run(ctx.saved_tensors[0], grad, *ctx.settings), None, None, None

@@ -9,6 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from deepperm.assignment import cuts
+from deepperm.assignment.derivatives import refuse_second_derivatives
+from deepperm.assignment.refinement import WeakItems
+
 SMALL = 40  # rows below which elimination is the quicker
 
 
@@ -16,21 +20,42 @@ class Implicit(torch.autograd.Function):
     """Ties the converged plan or log plan `result` to its `scores`."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, result: Tensor, temperature: float, log: bool) -> Tensor:
+    def forward(
+        ctx: Any, scores: Tensor, result: Tensor, temperature: float, log: bool, weak: WeakItems | None
+    ) -> Tensor:
         result = result.detach()
         ctx.save_for_backward(result)
         ctx.temperature, ctx.log = temperature, log
+        ctx.weak = weak
         return result
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivatives(grad)
         (result,) = ctx.saved_tensors
         plan, weights = (result.exp(), grad) if ctx.log else (result, grad * result)
         if ctx.log or not weights.sum().isfinite():  # forbidden pairs have no gradient, whatever `grad` says
             weights = weights.masked_fill(result.isneginf() if ctx.log else result == 0, 0)
         with torch.autocast(grad.device.type, enabled=False):
-            return _project(plan, weights).div_(ctx.temperature), None, None, None
+            projected = _project_with_weak_items(plan, weights, ctx.weak) if ctx.weak else _project(plan, weights)
+        return projected.div_(ctx.temperature), None, None, None, None
+
+
+def _project_with_weak_items(plan: Tensor, weights: Tensor, weak: WeakItems) -> Tensor:
+    """Links that underflow in the plan still carry the gradient of its logarithm."""
+    shape = plan.shape
+    plan = plan.reshape(-1, *shape[-2:])
+    weights = weights.reshape(plan.shape)
+    result = torch.empty_like(plan)
+    others = torch.ones(len(plan), dtype=torch.bool).index_fill(0, weak.indices, False)
+    if others.any():
+        result[others] = _project(plan[others], weights[others])
+    for group in cuts.split_batch(weak.log_plans):
+        items = weak.indices[group]
+        log_plans = weak.log_plans[group]
+        allowed_weights = weights[items].cpu().double().masked_fill(log_plans.isneginf(), 0)
+        result[items] = cuts.project(log_plans, allowed_weights).to(result)
+    return result.reshape(shape)
 
 
 def _project(plan: Tensor, weights: Tensor) -> Tensor:

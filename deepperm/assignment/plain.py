@@ -8,13 +8,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from deepperm.assignment.derivatives import refuse_second_derivatives
 from deepperm.assignment.problem import Masses
 
 
 def to_logits(scores: Tensor, temperature: float) -> Tensor:
     """Divide by the temperature, after a shift of each row that keeps large scores exact."""
     logits = (scores - _peak(scores.detach(), 2)) / temperature
-    return logits.clamp(min=torch.finfo(scores.dtype).min / 4).where(scores != -torch.inf, scores.detach())
+    return logits.clamp(min=lowest_logit(scores.dtype)).where(scores != -torch.inf, scores.detach())
+
+
+def lowest_logit(dtype: torch.dtype) -> float:
+    """Where `to_logits` saturates, which leaves room to add potentials."""
+    return torch.finfo(dtype).min / 4
+
+
+def peak_at_zero(logits: Tensor) -> Tensor:
+    """Shift the rows and then the columns so that each peaks at 0. The converged plan stays the same."""
+    logits = logits - _peak(logits, 2)
+    return logits - _peak(logits, 1)
 
 
 def iterate(logits: Tensor, masses: Masses, iterations: int) -> Tensor:
@@ -54,8 +66,8 @@ class _Unrolled(torch.autograd.Function):
         return logits + f + g
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivatives(grad)
         logits, log_rows, log_columns, *potentials = ctx.saved_tensors
         grad = grad.masked_fill(logits.isneginf(), 0)
         for step in range(len(potentials) - 1, 0, -1):

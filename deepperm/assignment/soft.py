@@ -6,14 +6,16 @@ import torch
 from torch import Tensor
 
 from deepperm.assignment import plain
+from deepperm.assignment.derivatives import refuse_transforms, tie_to_temperature
 from deepperm.assignment.fixed_point import converge
 from deepperm.assignment.kernels import kernels_for
-from deepperm.assignment.problem import as_float, balance, check_balanced, real_lines
+from deepperm.assignment.problem import as_float, balance, check_balanced, real_lines, refuse_tracing
+from deepperm.errors import UserError
 
 
 def sinkhorn(
     scores: Tensor,
-    temperature: float = 1.0,
+    temperature: float | Tensor = 1.0,
     iterations: int | None = None,
     *,
     tolerance: float = 1e-3,
@@ -28,7 +30,7 @@ def sinkhorn(
 
     Args:
         scores: (..., n, m). Higher is better, and `-inf` forbids a pair.
-        temperature: lower values bring Q closer to a permutation.
+        temperature: lower values bring Q closer to a permutation. A tensor of one element can be learned.
         iterations: normalise rows, then columns, exactly this often, and differentiate those steps.
             Left out, run to `tolerance` and differentiate the fixed point.
         tolerance: how far any sum may be from its target.
@@ -49,7 +51,7 @@ def sinkhorn(
 
 def log_sinkhorn(
     scores: Tensor,
-    temperature: float = 1.0,
+    temperature: float | Tensor = 1.0,
     iterations: int | None = None,
     *,
     tolerance: float = 1e-3,
@@ -60,8 +62,12 @@ def log_sinkhorn(
 ) -> Tensor:
     """The logarithm of `sinkhorn`, exact where Q itself underflows. Use it for losses.
 
+    Run to a tolerance, the logarithm itself converges, and not only the sums of Q.
+
     >>> log_sinkhorn(torch.tensor([[0.0, 200], [200, 0]])).diagonal()
     tensor([-200., -200.])
+    >>> log_sinkhorn(torch.tensor([[40.0, 0], [10, 10]])).fliplr().diagonal()
+    tensor([-20., -20.])
     """
     return _normalise(scores, temperature, iterations, tolerance, max_iterations, mask, sizes, check, log=True)
 
@@ -73,24 +79,30 @@ def sinkhorn_residual(plan: Tensor, sizes: Tensor | None = None) -> Tensor:
     tensor(0.0244)
     """
     rows, columns = real_lines(plan, sizes)
+    if 0 in plan.shape:
+        return plan.new_zeros(plan.shape[:-2])
     spare = columns.sum(-1, keepdim=True) - rows.sum(-1, keepdim=True)
     excess = torch.cat([plan.sum(-1), plan.sum(-2)], -1).detach() - 1
     exact = torch.cat([rows & (spare >= 0), columns & (spare <= 0)], -1)
     return excess.abs().where(exact, excess.clamp(min=0)).amax(-1)
 
 
-def check_settings(temperature: float, iterations: int | None, tolerance: float, limit: int = 1) -> None:
-    if not 0 < temperature < math.inf:
-        raise ValueError(f"temperature must be positive and finite, not {temperature}")
+def check_settings(temperature: float | Tensor, iterations: int | None, tolerance: float, limit: int = 1) -> None:
+    if isinstance(temperature, Tensor):
+        if temperature.numel() != 1:
+            raise UserError(f"temperature must be one number, not a tensor of shape {tuple(temperature.shape)}")
+        temperature = temperature.item()
+    if not 1e-37 <= temperature <= 1e37:  # float32 must hold it and its inverse
+        raise UserError(f"temperature must be positive, from 1e-37 to 1e37, not {temperature}")
     if iterations is not None and iterations < 0:
-        raise ValueError(f"iterations can't be negative, as {iterations} is")
+        raise UserError(f"iterations can't be negative, as {iterations} is")
     if not tolerance > 0 or limit < 1:
-        raise ValueError(f"tolerance and max_iterations must be positive, not {tolerance} and {limit}")
+        raise UserError(f"tolerance and max_iterations must be positive, not {tolerance} and {limit}")
 
 
 def _normalise(
     scores: Tensor,
-    temperature: float,
+    temperature: float | Tensor,
     iterations: int | None,
     tolerance: float,
     limit: int,
@@ -99,8 +111,13 @@ def _normalise(
     check: bool,
     log: bool,
 ) -> Tensor:
+    refuse_tracing("sinkhorn", "set `iterations`, and use torch.export or torch.compile")
     check_settings(temperature, iterations, tolerance, limit)
     scores = as_float(scores)
+    if isinstance(temperature, Tensor):
+        scores = tie_to_temperature(scores, temperature)
+        temperature = temperature.item()
+    refuse_transforms(scores)
     if mask is not None:
         scores = scores.masked_fill(~mask, -math.inf)
     shape = scores.shape

@@ -14,44 +14,11 @@ from torch.testing import assert_close
 
 import deepperm
 from deepperm import Sinkhorn, log_sinkhorn, sinkhorn, sinkhorn_residual
-from deepperm.assignment import ConvergenceWarning, fixed_point, kernels, soft
+from deepperm.assignment import ConvergenceWarning
+from tests.assignment.paths import go_without_kernels, with_gradient
 
 INF = math.inf
 MODES = [50, None]
-
-
-@pytest.fixture(
-    params=[
-        "fused",
-        "plain",
-        pytest.param("triton", marks=pytest.mark.slow),
-        pytest.param("cuda", marks=pytest.mark.gpu),
-        pytest.param("cuda-triton", marks=pytest.mark.gpu),
-    ]
-)
-def path(request, monkeypatch):
-    """Runs a test on the CPU kernels, the plain definition, Triton's interpreter, and a real card in both ways."""
-    if request.param == "triton":
-        pytest.importorskip("triton")
-        if torch.cuda.is_available():
-            pytest.skip("the kernel runs on the card")
-        monkeypatch.setattr(kernels, "_suits_triton", lambda scores: scores.dtype == torch.float32)
-    if request.param.startswith("cuda"):
-        monkeypatch.setenv("DEEPPERM_TRITON", str(int("triton" in request.param)))
-        normalise = soft._normalise
-
-        def on_card(*arguments, log):
-            return normalise(*(a.cuda() if torch.is_tensor(a) else a for a in arguments), log=log).cpu()
-
-        monkeypatch.setattr(soft, "_normalise", on_card)
-    if request.param == "plain":
-        go_without_kernels(monkeypatch)
-    return request.param
-
-
-def go_without_kernels(monkeypatch):
-    for module in soft, fixed_point:
-        monkeypatch.setattr(module, "kernels_for", lambda scores: None)
 
 
 def poster(scores, temperature, iterations):
@@ -61,12 +28,6 @@ def poster(scores, temperature, iterations):
     for _ in range(iterations):
         logits = logits.log_softmax(-1).log_softmax(-2)
     return logits[..., :n, :]
-
-
-def with_gradient(function, scores, weights):
-    scores = scores.clone().requires_grad_()
-    result = function(scores)
-    return result.detach().double(), torch.autograd.grad(result, scores, weights.to(result.dtype))[0].double()
 
 
 @given(
@@ -255,11 +216,11 @@ def test_the_kernels_follow_the_plain_definition_around_forbidden_pairs(
         go_without_kernels(monkeypatch)
         assert_close(fused, with_gradient(run, scores, weights))
     else:  # a plan that has the right sums, and whose logarithm is the logits plus row and column terms, is the optimum
-        log_plan = log_sinkhorn(scores, temperature, tolerance=1e-4, mask=mask)
+        log_plan = fused[0] if function is log_sinkhorn else fused[0].log()
         shifts = log_plan - scores / temperature
         assert (shifts - shifts[:, :1] - shifts[:, :, :1] + shifts[:, :1, :1])[mask].abs().max() < 1e-9
         assert sinkhorn_residual(log_plan.exp()).max() <= 1e-4
-        assert_close(fused[0], log_plan if function is log_sinkhorn else log_plan.exp())
+        assert log_plan[~mask].isneginf().all()
 
 
 def test_slow_convergence_is_reported(path):
@@ -353,3 +314,9 @@ def test_survives_forked_workers_and_a_read_only_install(tmp_path):
     done = subprocess.run([sys.executable, "-c", FORKED], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert str(package) in done.stdout
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0), (2, 0, 0), (0, 3, 3), (2, 0, 4, 4)])
+@pytest.mark.parametrize("iterations", MODES)
+def test_empty_plans_have_no_residual(shape, iterations):
+    assert torch.equal(sinkhorn_residual(sinkhorn(torch.zeros(shape), 1, iterations)), torch.zeros(shape[:-2]))
