@@ -1,11 +1,14 @@
 """Sinkhorn as a layer of a network."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from deepperm.assignment.linear import linear_assignment
 from deepperm.assignment.problem import as_float
 from deepperm.assignment.soft import check_settings, log_sinkhorn, sinkhorn
+from deepperm.errors import UserError
 
 
 class Sinkhorn(nn.Module):
@@ -21,7 +24,7 @@ class Sinkhorn(nn.Module):
 
     def __init__(
         self,
-        temperature: float = 1.0,
+        temperature: float | Tensor = 1.0,
         iterations: int | None = None,
         *,
         tolerance: float = 1e-3,
@@ -30,8 +33,8 @@ class Sinkhorn(nn.Module):
     ) -> None:
         super().__init__()
         check_settings(temperature, iterations, tolerance)
-        if noise < 0:
-            raise ValueError(f"noise can't be negative, as {noise} is")
+        if not 0 <= noise < math.inf:
+            raise UserError(f"noise must be finite and can't be negative, but is {noise}")
         self.temperature, self.iterations, self.tolerance = temperature, iterations, tolerance
         self.noise, self.check = noise, check
 

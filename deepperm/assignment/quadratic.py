@@ -10,6 +10,7 @@ from torch.nn.functional import embedding_bag
 
 from deepperm.assignment.linear import linear_assignment
 from deepperm.assignment.products import inner_products
+from deepperm.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class PartProblem:
         if matching.ndim != 3 or matching.shape[::2] != (images, regions):
             raise ValueError(f"the matching must have shape ({images}, parts, {regions}), not {tuple(matching.shape)}")
         if not 0 < matching.shape[1] * self.capacity <= regions:
-            raise ValueError(f"{matching.shape[1]} parts of capacity {self.capacity} don't fit in {regions} regions")
+            raise UserError(f"{matching.shape[1]} parts of capacity {self.capacity} don't fit in {regions} regions")
 
     def pieces(self, *matchings: Tensor) -> list[tuple[Any, ...]]:
         """The problem and the `matchings`, cut by image into pieces that stay in the CPU's cache."""

@@ -9,12 +9,28 @@ from torch import Tensor
 from deepperm.assignment.quadratic import PartProblem, Solution
 from deepperm.assignment.simplex import project_simplex_
 from deepperm.assignment.soft import sinkhorn
+from deepperm.errors import ScoresError, UserError
+
+
+def _check_positive(solver: object, *names: str) -> None:
+    for name in names:
+        if not 0 < (value := getattr(solver, name)) < math.inf:
+            raise UserError(f"{type(solver).__name__}'s {name} must be positive and finite, not {value}")
+
+
+def _check_not_negative(solver: object, *names: str) -> None:
+    for name in names:
+        if not 0 <= (value := getattr(solver, name)) < math.inf:
+            raise UserError(f"{type(solver).__name__}'s {name} must be finite and not negative, but is {value}")
 
 
 def _begin(problem: PartProblem, start: Tensor) -> tuple[Tensor, list[float]]:
     problem.check(start)
     centroids = problem.centroids(start)
-    return centroids, [problem.objective(centroids)]
+    objective = problem.objective(centroids)
+    if not math.isfinite(objective):
+        raise ScoresError("the descriptors or the first matching hold NaN, inf or numbers that overflow")
+    return centroids, [objective]
 
 
 @dataclass(frozen=True)
@@ -35,6 +51,9 @@ class IPFP:
     """
 
     steps: int = 30
+
+    def __post_init__(self) -> None:
+        _check_not_negative(self, "steps")
 
     def __call__(self, problem: PartProblem, start: Tensor) -> Solution:
         centroids, objectives = _begin(problem, start)
@@ -67,6 +86,10 @@ class ISA:
     steps: int = 1
     iterations: int = 30
     harden: bool = False
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "beta", "growth", "iterations")
+        _check_not_negative(self, "stages", "steps")
 
     def __call__(self, problem: PartProblem, start: Tensor) -> Solution:
         centroids, objectives = _begin(problem, start)
@@ -104,6 +127,10 @@ class GFB:
     steps: int = 300
     tolerance: float = 1e-4
 
+    def __post_init__(self) -> None:
+        _check_positive(self, "lipschitz")
+        _check_not_negative(self, "rho", "steps", "tolerance")
+
     def __call__(self, problem: PartProblem, start: Tensor) -> Solution:
         centroids, objectives = _begin(problem, start)
         step = 1 / (self.lipschitz * problem.norm() or 1.0)
@@ -126,7 +153,7 @@ class GFB:
                 centroids.add_(piece.centroids(own), alpha=piece.mass / problem.mass)
             objectives.append(problem.objective(centroids))
             if change > 1e3 or not math.isfinite(objectives[-1]):
-                raise ValueError(f"GFB diverges with lipschitz={self.lipschitz}: raise it above {2 * max(1, self.rho)}")
+                raise UserError(f"GFB diverges with lipschitz={self.lipschitz}: raise it above {2 * max(1, self.rho)}")
             if watch and change < self.tolerance:
                 break
         return problem.solution(matching, objectives)
