@@ -11,4 +11,4 @@ pictures: 100 # the most to write; masks are always written
 skip_bad: false # go on without the files that can't be read
 pixel_range: null # [BLACK,WHITE] in images of more than 8 bits; left out, the model's
 saliency: false # ranking: also draw where the model looks
-tiles: null # puzzles: is the folder one puzzle's tiles? Left out, it is if their number fits
+tiles: null # puzzles: is the folder one puzzle's tiles? Left out, the images tell, or are refused

@@ -47,7 +47,9 @@ class ImageFiles:
         self.root, self.size, self.fit = root, size, fit
         self.names = np.array([os.fsencode(name) for name in names], dtype=bytes)
         self.pixel_range: PixelRange | None = None
-        self.kept: dict[int, Tensor] | None = None
+        self.kept: dict[int, Tensor] = {}
+        self.room = 0
+        """The bytes that are left for `kept`."""
 
     @classmethod
     def at(cls, source: str | Path, size: Size = None, fit: Fit = "both") -> Self:
@@ -61,11 +63,12 @@ class ImageFiles:
         return len(self.names)
 
     def __getitem__(self, index: int) -> Tensor:
-        if self.kept and index in self.kept:
+        if index in self.kept:
             return self.kept[index]
         image = read_image(self.path(index), self.size, self.fit, self.pixel_range)
-        if self.kept is not None:
+        if self.room > 0:
             self.kept[index] = image
+            self.room -= image.untyped_storage().nbytes()
         return image
 
     def name(self, index: int) -> str:
@@ -76,7 +79,7 @@ class ImageFiles:
 
     def subset(self, chosen: np.ndarray | Sequence[int] | slice) -> Self:
         part = copy.copy(self)
-        part.names, part.kept = self.names[chosen], None
+        part.names, part.kept, part.room = self.names[chosen], {}, 0
         return part
 
     def resized(self, size: Size, fit: Fit = "both") -> Self:
@@ -91,8 +94,8 @@ class ImageFiles:
         return digest.hexdigest()
 
     def keep(self, now: bool) -> None:
-        """If they fit in memory, keep the images once they are decoded. With `now`, decode them all."""
-        if self.size and len(self) <= min(MOST_KEPT, MEMORY / (4 * np.broadcast_to(self.size, 2).prod())):
-            self.kept = {}
+        """Keep as many images as fit in memory, once they are decoded. With `now`, decode those at once."""
+        if self.size and len(self) <= MOST_KEPT:
+            self.room = MEMORY
             if now:
-                list(in_threads(self.__getitem__, range(len(self))))
+                list(in_threads(lambda index: self.room > 0 and self[index], range(len(self))))

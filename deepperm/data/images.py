@@ -1,6 +1,7 @@
 """The one image reader."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors keep their history there
 
+RIM = 2  # pixels along a resized image's edge for which the bicubic filter lacked neighbours
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -32,7 +34,7 @@ TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-Fit = Literal["both", "short", "long"]
+Fit = Literal["both", "short", "long", "halved"]
 Size = int | tuple[int, ...] | None
 
 
@@ -44,7 +46,8 @@ def read_image(path: Path, size: Size = None, fit: Fit = "both", pixel_range: Pi
     """Read a file as a viewer shows it: upright, RGB, uint8, (3, height, width).
 
     With `size`, resize so that both sides, the short side or the long side have that many pixels.
-    Both sides can also be given, as (height, width). `pixel_range` is for images of more than 8 bits.
+    Both sides can also be given, as (height, width). "halved" halves the image until its short side has at most
+    that many, which blurs all pixels alike. `pixel_range` is for images of more than 8 bits.
     """
     with naming(path):
         picture = decode(path.read_bytes(), size, fit)
@@ -53,7 +56,9 @@ def read_image(path: Path, size: Size = None, fit: Fit = "both", pixel_range: Pi
     if not size:
         return pixels
     width, height = _fitted(image.size, size, fit)
-    return resize(pixels, [height, width], InterpolationMode.BICUBIC)  # several times faster than Pillow's
+    resized = resize(pixels, [height, width], InterpolationMode.BICUBIC)  # several times faster than Pillow's
+    was_halved = fit == "halved" and width * height < picture.stored_pixels
+    return resized[:, RIM:-RIM, RIM:-RIM] if was_halved else resized
 
 
 def image_extent(path: Path) -> tuple[int, int]:
@@ -92,6 +97,7 @@ class Picture:
     image: Image.Image
     box: tuple[float, float, float, float] | None
     """Where the picture lies in `image`, if a JPEG was decoded at a fraction of its size."""
+    stored_pixels: int
     values: Values | None
     """Of an image that has more than 8 bits."""
 
@@ -148,7 +154,8 @@ def decode(content: bytes, size: Size = None, fit: Fit = "both") -> Picture:
 
 def _decode(content: bytes, size: Size = None, fit: Fit = "both") -> Picture:
     image = Image.open(io.BytesIO(content))
-    if image.width * image.height > MAX_PIXELS:
+    stored_pixels = image.width * image.height
+    if stored_pixels > MAX_PIXELS:
         raise Image.DecompressionBombError
     draft = image.draft(None, _fitted(image.size, size, fit)) if size else None
     deep_colour = image.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in image.tile[:1])
@@ -162,7 +169,7 @@ def _decode(content: bytes, size: Size = None, fit: Fit = "both") -> Picture:
     elif deep_colour:
         pixels = np.asarray(image.convert("RGB"))
         values = Values(256.0 * pixels.min(), 256.0 * pixels.max(), False)
-    return Picture(image, draft[1] if draft else None, values)
+    return Picture(image, draft[1] if draft else None, stored_pixels, values)
 
 
 def _lacks_only_its_end(content: bytes) -> bool:
@@ -188,5 +195,8 @@ def _fitted(extent: tuple[int, int], size: int | tuple[int, ...], fit: Fit) -> t
         return size[1], size[0]
     if fit == "both":
         return size, size
+    if fit == "halved":
+        halvings = max(math.ceil(math.log2(min(extent) / max(size, 4 * RIM + 2))), 0)
+        return math.ceil(extent[0] / 2**halvings), math.ceil(extent[1] / 2**halvings)
     scale = size / (min(extent) if fit == "short" else max(extent))
     return max(round(extent[0] * scale), 1), max(round(extent[1] * scale), 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import resized_crop
+from torchvision.transforms.v2.functional import resize
 
 from deepperm.data.augment import uniform
 from deepperm.data.demo import demo_scenes
@@ -47,7 +47,7 @@ class JigsawFolder(Data):
         folder = data_folder(root, "a folder of images, with or without train/ and test/ (or ImageNet's val/) in it")
         names = self.splitter.find_images(folder)
         splits, classes, _ = self.splitter.read_layout(names, labelled=False)
-        files = ImageFiles(folder, names, round(max(puzzle.extent) / crop / (1 - zoom / 2)), "short")
+        files = ImageFiles(folder, names, 2 * round(max(puzzle.extent) / crop / (1 - zoom / 2)), "halved")
         carving = Carving(self.validation, test, common_strata(classes))  # as a classifier would split the folder
         self.divide(Listing(Split(files), splits, [None] * len(names), carving))
         self.facts = {"puzzle": dataclasses.asdict(puzzle)}
@@ -65,10 +65,16 @@ class JigsawFolder(Data):
         return {"images": images, "draws": draws}
 
     def _view(self, image: Tensor, zoom: float, down: float, across: float, side: float) -> Tensor:
-        scale = self.crop * (1 - self.zoom * zoom) * min(image.shape[1:]) / max(self.puzzle.extent)
-        height, width = (max(round(scale * pixels), 1) for pixels in self.puzzle.extent)
+        """The part of an image that a puzzle covers. Its cells have a whole number of the image's pixels."""
+        rows, columns = self.puzzle.rows, self.puzzle.columns
+        short, cells = min(image.shape[1:]), max(rows, columns)
+        if short < cells:  # less than a pixel a cell
+            image, short = resize(image, [cells]), cells
+        covered = self.crop * (1 - self.zoom * zoom) * short
+        cell = min(max(round(covered / cells), 1), short // cells)
+        height, width = rows * cell, columns * cell
         top, left = int(down * (image.shape[1] - height + 1)), int(across * (image.shape[2] - width + 1))
-        view = resized_crop(image, top, left, height, width, self.puzzle.extent)
+        view = self.puzzle.resize(image[:, top : top + height, left : left + width])
         return view.flip(2) if self.flip and side < 0.5 else view
 
 

@@ -1,11 +1,17 @@
-"""Cutting a batch of images into shuffled tiles."""
+"""Turning images into shuffled tiles, such that only its content tells where a tile belongs.
+
+Resizing blurs some pixels more than others, in a pattern that a network learns to read as a position. So
+the files are only halved, which blurs all pixels alike, and `Puzzle.resize` gives every cell one pattern.
+"""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torchvision.transforms.v2.functional import resize
 
 from deepperm.data.augment import recolour
+from deepperm.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,9 @@ class Puzzle:
 
     def __post_init__(self) -> None:
         if min(self.rows, self.columns) < 1 or self.length < 2:
-            raise ValueError(f"rows and columns must give at least two tiles, unlike {self.rows}×{self.columns}")
+            raise UserError(f"rows and columns must give at least two tiles, unlike {self.rows}×{self.columns}")
         if not 0 < self.tile <= self.cell:
-            raise ValueError(f"tile must be from 1 to cell={self.cell}, not {self.tile}")
+            raise UserError(f"tile must be from 1 to cell={self.cell}, not {self.tile}")
 
     @property
     def length(self) -> int:
@@ -44,6 +50,21 @@ class Puzzle:
     def extent(self) -> list[int]:
         """The height and width of the images to cut."""
         return [self.rows * self.cell, self.columns * self.cell]
+
+    def split(self, images: Tensor) -> Tensor:
+        """The cells (..., length, 3, height, width) of images (..., 3, rows · height, columns · width)."""
+        pixels = images.movedim(-3, -1)  # copies keep the channels last, which is twice as fast to resize
+        grid = pixels.unflatten(-2, (self.columns, -1)).unflatten(-4, (self.rows, -1))
+        return grid.transpose(-4, -3).flatten(-5, -4).movedim(-1, -3)
+
+    def join(self, cells: Tensor) -> Tensor:
+        """The image of one puzzle's cells (length, 3, height, width): the reverse of `split`."""
+        grid = cells.unflatten(0, (self.rows, self.columns))
+        return grid.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+
+    def resize(self, image: Tensor) -> Tensor:
+        """Bring an image of whole cells to `extent`. Each cell is resized alone, so all have the same borders."""
+        return self.join(resize(self.split(image), [self.cell, self.cell]))
 
     def cut(self, images: Tensor, draws: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         """Shuffled float tiles (batch, length, 3, tile, tile) of uint8 images, and where each belongs.

@@ -6,6 +6,7 @@ true rank or label. Swapping tied items costs nothing, and all-tied sequences ar
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 from deepperm.metrics.ratio import Ratio
@@ -13,15 +14,17 @@ from deepperm.metrics.ratio import Ratio
 
 def sequence_pair_accuracy(positions: Tensor, levels: Tensor) -> Tensor:
     """The share of a sequence's pairs that are not in the wrong order. Tied pairs count as right."""
-    wrong = (positions[..., :, None] < positions[..., None, :]) & (levels[..., :, None] > levels[..., None, :])
     length = levels.shape[-1]
-    return 1 - wrong.sum((-1, -2)) / (length * (length - 1) / 2)
+    wrong = sum(  # an item at a time, as all pairs at once take length² memory for each sequence
+        ((positions[..., item, None] < positions) & (levels[..., item, None] > levels)).sum(-1)
+        for item in range(length)
+    )
+    return 1 - torch.as_tensor(wrong) / (length * (length - 1) / 2)
 
 
 def kendall_tau(positions: Tensor, levels: Tensor) -> Tensor:
     """KT = (concordant - discordant) / pairs.
 
-    >>> import torch
     >>> kendall_tau(torch.tensor([1, 2, 0]), torch.tensor([1, 0, 2]))
     tensor(-1.)
     """

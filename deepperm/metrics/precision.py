@@ -9,6 +9,8 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 from torchvision.ops import box_iou
 
+from deepperm.errors import UserError
+
 RULES = ("step", "voc12", "voc07")
 
 
@@ -22,7 +24,7 @@ def average_precision(scores: Tensor, hits: Tensor, positives: int, rule: str = 
     0.6666666666666666
     """
     if rule not in RULES:
-        raise ValueError(f"rule must be one of {RULES}, not {rule!r}")
+        raise UserError(f"rule must be one of {RULES}, not {rule!r}")
     if not len(scores):
         return 0.0
     order = scores.argsort(descending=True)

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint
 
 from deepperm.nn.heads import Head
 
 FLOOR = 1e-6  # added to a probability before its logarithm
+KEPT = 2**26  # numbers that backward may hold at once
 
 
 class LexicalHead(Head):
@@ -37,6 +39,13 @@ class LexicalHead(Head):
             return logits.unflatten(2, (-1, self.codes)).transpose(1, 2).softmax(3)
 
     def forward(self, items: Tensor) -> Tensor:
+        """Backward needs length³ / 2 numbers of each order. For long sequences it computes them again."""
+        most = max(KEPT // (self.attributes * items.shape[1] ** 3 // 2 + 1), 1)
+        if len(items) <= most or not items.requires_grad:
+            return self._scores(items)
+        return torch.cat([checkpoint(self._scores, some, use_reentrant=False) for some in items.split(most)])
+
+    def _scores(self, items: Tensor) -> Tensor:
         length = items.shape[1]
         more, same = _outcomes(items.movedim(1, 3), items.movedim(1, 3))
         itself = torch.eye(length, device=items.device)

@@ -1,7 +1,6 @@
 """Permutation prediction: putting the tiles of an image back in place."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,15 +9,17 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torchvision.transforms.v2.functional import center_crop, resize
 
-from deepperm.assignment import linear_assignment
 from deepperm.data.files import ImageFiles
-from deepperm.data.images import read_image
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
 from deepperm.data.puzzle import Puzzle
+from deepperm.data.split import Split
+from deepperm.errors import UserError
 from deepperm.figures import Panel, sheet
 from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
-from deepperm.tasks.orders import chance_metrics, score_metrics
-from deepperm.tasks.streaming import apply, file_table
+from deepperm.tasks.head_limits import check_head_size
+from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
+from deepperm.tasks.puzzle_input import holds_tiles
+from deepperm.tasks.streaming import batches, file_table
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, spread
 
 
@@ -42,6 +43,7 @@ class Jigsaw(Task):
     ) -> None:
         super().__init__(backbone, schedule)
         self.puzzle = Puzzle(**puzzle)
+        check_head_size(head, backbone.width, self.puzzle.length)
         self.head, self.criterion = head(backbone.width, self.puzzle.length), loss
 
     def forward(self, tiles: Tensor) -> Tensor:
@@ -49,83 +51,105 @@ class Jigsaw(Task):
         items = self.head.embed(self.backbone(self.puzzle.prepare(tiles).flatten(0, 1)))
         return self.head(items.unflatten(0, tiles.shape[:2]))[:, 0]
 
+    def accept(self, data: Any) -> None:
+        """A stored model takes other sizes of cells and tiles, but its head knows one grid."""
+        if (data.puzzle.rows, data.puzzle.columns) != (self.puzzle.rows, self.puzzle.columns):
+            raise UserError(
+                f"data.puzzle must have the model's {self.puzzle.rows} rows and {self.puzzle.columns} columns"
+            )
+        self.puzzle = data.puzzle
+
     def loss(self, batch: Batch) -> Tensor:
         tiles, positions = self.puzzle.cut(batch["images"], batch["draws"], training=True)
         return self.criterion(self(tiles), positions)
 
     def observe(self, batch: Batch, split: Split) -> Seen:
         tiles, positions = self.puzzle.cut(batch["images"], batch["draws"], training=False)
-        return {"scores": self(tiles), "positions": positions}
+        return self._orders(self(tiles))._asdict() | {"truth": positions}
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
-        scores, truth = seen["scores"], seen["positions"]
-        table = file_table(split.images, self._columns(scores) | {"true_order": _spelled(truth)})
-        return Assessment(score_metrics(scores, self.criterion.soft(scores), truth), chance_metrics(truth), table)
+        orders, truth = Orders(*(seen[field] for field in Orders._fields)), seen["truth"]
+        table = file_table(split.images, _columns(orders) | {"true_order": _spelled(truth)})
+        return Assessment(score_metrics(orders, truth), chance_metrics(truth), table)
 
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
         shown = torch.tensor(spread(len(split.images), 8))
         batch = self.data.load(split, shown.numpy(), None)
-        tiles, truths = self.puzzle.cut(batch["images"], batch["draws"], training=False)
+        puzzles, truths = self.puzzle.cut(batch["images"], batch["draws"], training=False)
         columns = []
-        for own, truth, scores in zip(tiles, truths, seen["scores"][shown], strict=True):
-            found, right = linear_assignment(scores), int((linear_assignment(scores) == truth).sum())
+        for tiles, truth, found in zip(puzzles, truths, seen["positions"][shown], strict=True):
+            soft = self.criterion.soft(self(tiles[None].to(self.device)))[0].cpu()
+            right = int((found == truth).sum())
             columns.append(
                 [
-                    Panel(self._assemble(own, gap=2)),
-                    Panel(
-                        self._assemble(own[found.argsort()], gap=2), f"{right} of {len(own)} right", right == len(own)
-                    ),
-                    Panel(self._assemble(own[truth.argsort()], gap=2)),
-                    Panel(self.criterion.soft(scores)[truth.argsort()]),
+                    Panel(self._spaced(tiles)),
+                    Panel(self._spaced(tiles[found.argsort()]), f"{right} of {len(tiles)} right", right == len(tiles)),
+                    Panel(self._spaced(tiles[truth.argsort()])),
+                    Panel(soft[truth.argsort()]),
                 ]
             )
         labels = "shuffled", "solved", "true", "soft matrix\n(right: diagonal)"
         return {"puzzles": sheet(list(zip(*columns, strict=True)), "Test puzzles", labels)}
 
-    def answer(self, source: str | Path, *, batch_size: int, tiles: bool | None = None, **options: Any) -> Prediction:
+    def answer(self, files: ImageFiles, *, batch_size: int, tiles: bool | None = None, **options: Any) -> Prediction:
         """Each image is a shuffled puzzle, unless `tiles` says that the folder's images are one puzzle's tiles.
 
-        Left out, `tiles` is true for a folder with as many images as a puzzle has tiles.
+        Left out, `tiles` is told from the images, which are refused if they could be either.
         """
-        puzzle, files = self.puzzle, ImageFiles.at(source, tuple(self.puzzle.extent))
-        if not (len(files) == puzzle.length if tiles is None else tiles):
-            scores = apply(lambda images: self._solve(self._cells(images)), files, batch_size, self.device)
-            return Prediction(file_table(files, self._columns(scores)), self._solved(files, scores))
-        if len(files) != puzzle.length:
-            raise ValueError(f"{source} holds {len(files)} tiles, but this model solves puzzles of {puzzle.length}")
-        cells = torch.stack([read_image(files.path(index), puzzle.cell) for index in range(len(files))])
-        scores = self._solve(cells[None].to(self.device)).cpu()
-        found = linear_assignment(scores)[0]
-        confidence = self.criterion.soft(scores)[0].gather(1, found[:, None])[:, 0]
-        table = file_table(files, {"position": found.numpy(), "confidence": confidence.numpy()})
-        extent = read_image(files.path(0)).shape[1:]
-        large = torch.stack([read_image(files.path(index), tuple(extent)) for index in found.argsort().tolist()])
-        return Prediction(table, iter([("solved", self._assemble(large))]))
+        files = files.resized(tuple(self.puzzle.extent))
+        if tiles is None:
+            tiles = holds_tiles(files, self.puzzle)
+        return self._predict_tiles(files) if tiles else self._predict_images(files, batch_size)
 
-    def _solve(self, cells: Tensor) -> Tensor:
-        return self(center_crop(cells, [self.puzzle.tile] * 2) / 255)
+    def _predict_images(self, files: ImageFiles, batch_size: int) -> Prediction:
+        solved = (self._solve(self.puzzle.split(torch.stack(images))) for images in batches(files, batch_size))
+        orders = collect_orders(solved, len(files))
+        note = f"Took each image for a shuffled {self.puzzle.rows}×{self.puzzle.columns} puzzle (tiles=false)."
+        return Prediction(file_table(files, _columns(orders)), self._solved(files, orders.positions), [note])
 
-    def _columns(self, scores: Tensor) -> dict[str, object]:
-        found = linear_assignment(scores)
-        confidence = self.criterion.soft(scores).gather(2, found[..., None]).mean((1, 2))
-        return {"order": _spelled(found), "confidence": confidence.numpy()}
+    def _predict_tiles(self, files: ImageFiles) -> Prediction:
+        length = self.puzzle.length
+        if len(files) != length:
+            raise UserError(
+                f"{files.root} gives {len(files)} tiles, but this model solves puzzles of {length}: "
+                f"give exactly {length}, or tiles=false if each image is a shuffled puzzle"
+            )
+        cells = _stacked(files.resized(self.puzzle.cell))
+        orders = self._solve(cells[None])
+        found = orders.positions[0]
+        table = file_table(files, {"position": found.numpy(), "confidence": orders.confidences[0].numpy()})
+        extent = files.resized(None)[0].shape[1:]
+        large = _stacked(files.resized(tuple(extent)))[found.argsort()]
+        note = f"Took the {length} images for the tiles of one puzzle (tiles=true)."
+        return Prediction(table, iter([("solved", self.puzzle.join(large))]), [note])
 
-    def _solved(self, files: ImageFiles, scores: Tensor) -> Iterator[tuple[str, Tensor]]:
+    def _solve(self, cells: Tensor) -> Orders:
+        return self._orders(self(center_crop(cells.to(self.device), [self.puzzle.tile] * 2) / 255))
+
+    def _orders(self, scores: Tensor) -> Orders:
+        return best_orders(scores, self.criterion.soft(scores))
+
+    def _solved(self, files: ImageFiles, positions: Tensor) -> Iterator[tuple[str, Tensor]]:
         grid = self.puzzle.rows, self.puzzle.columns
-        for index, found in enumerate(linear_assignment(scores)):
-            image = read_image(files.path(index))
+        whole = files.resized(None)
+        for index, found in enumerate(positions):
+            image = whole[index]
             image = resize(
                 image, [max(side // count, 1) * count for side, count in zip(image.shape[1:], grid, strict=True)]
             )
-            yield f"solved/{files.name(index)}", self._assemble(self._cells(image[None])[0, found.argsort()])
+            yield f"solved/{files.name(index)}", self.puzzle.join(self.puzzle.split(image)[found.argsort()])
 
-    def _cells(self, images: Tensor) -> Tensor:
-        grid = images.unflatten(3, (self.puzzle.columns, -1)).unflatten(2, (self.puzzle.rows, -1))
-        return grid.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)
+    def _spaced(self, tiles: Tensor) -> Tensor:
+        """A picture of float tiles, with white lines between them."""
+        return self.puzzle.join(torch.nn.functional.pad(tiles, (0, 2, 0, 2), value=1))
 
-    def _assemble(self, tiles: Tensor, gap: int = 0) -> Tensor:
-        grid = torch.nn.functional.pad(tiles, (0, gap, 0, gap), value=1).unflatten(0, (self.puzzle.rows, -1))
-        return grid.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+
+def _stacked(files: ImageFiles) -> Tensor:
+    return torch.stack([files[index] for index in range(len(files))])
+
+
+def _columns(orders: Orders) -> dict[str, object]:
+    return {"order": _spelled(orders.positions), "confidence": orders.confidences.mean(1).numpy()}
 
 
 def _spelled(positions: Tensor) -> pd.Series:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -12,20 +11,24 @@ from matplotlib.figure import Figure
 from scipy.stats import rankdata
 from torch import Tensor
 
-from deepperm.assignment import linear_assignment
 from deepperm.data.files import ImageFiles, Images
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
 from deepperm.data.ranking import Comparisons, Levels, RankingData
+from deepperm.data.split import Split
+from deepperm.errors import UserError
 from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics import PairAccuracy
 from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
-from deepperm.tasks.orders import chance_metrics, score_metrics
+from deepperm.tasks.head_limits import check_head_size
+from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
 from deepperm.tasks.streaming import apply, file_table
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, measure, spread
 
-CHUNK = 1024  # sequences that pass through the head at once
+CHUNK_SEQUENCES = 1024  # the most sequences that pass through the head at once in evaluation
+CHUNK_SCORES = 2**18  # the most scores that they may have
+SHOWN = 16  # the most images of a sequence in a figure
 
 
 class Ranker(Task):
@@ -50,6 +53,7 @@ class Ranker(Task):
         schedule: Schedule | None = None,
     ) -> None:
         super().__init__(backbone, schedule)
+        check_head_size(head, backbone.width, length, len(attributes))
         self.head, self.criterion = head(backbone.width, length, len(attributes)), loss
         self.attributes, self.size = list(attributes), tuple(size)
 
@@ -67,16 +71,16 @@ class Ranker(Task):
         canonical = embeddings.sum(1).argsort().cpu()  # the files' order must not matter
 
         def place(attribute: int, windows: Tensor) -> Tensor:
-            return linear_assignment(self._scores(embeddings, canonical[windows])[:, attribute])
+            return self._orders(embeddings, canonical[windows], attribute).positions
 
         ranks = [window_sort(len(embeddings), self.head.length, partial(place, k)) for k in range(len(self.attributes))]
         return torch.stack(ranks, 1)[canonical.argsort()].double() / max(len(embeddings) - 1, 1)
 
     def accept(self, data: Any) -> None:
-        if isinstance(data.splits["train"], Comparisons) and not self.head.scores_images:
-            raise ValueError("comparisons need a head that scores single images: model/head=position, score or lexical")
+        if isinstance(data.splits.get("train"), Comparisons) and not self.head.scores_images:
+            raise UserError("comparisons need a head that scores single images: model/head=position, score or lexical")
         if data.length != self.head.length and not self.head.any_length:
-            raise ValueError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
+            raise UserError(f"this head takes sequences of {self.head.length}, not data.length={data.length}")
 
     def setup(self, stage: str) -> None:
         for split in self.needed(stage).values():
@@ -98,7 +102,7 @@ class Ranker(Task):
     def assess(self, seen: Seen, split: Split) -> Assessment:
         scores, targets = self.rank(seen["embeddings"]), torch.from_numpy(split.targets)
         sequences = self.data.fixed_sequences(split) if isinstance(split, Levels) else None
-        matrices = None if sequences is None else self._scores(seen["embeddings"], sequences)
+        orders = None if sequences is None else self._orders(seen["embeddings"], sequences)
         each, chances = {}, [{"pair_accuracy": 0.5}]
         for k, name in enumerate(self.attributes):
             if isinstance(split, Levels):
@@ -109,9 +113,9 @@ class Ranker(Task):
             if not _ordered(levels).any():
                 continue
             each[name] = {"pair_accuracy": measure(PairAccuracy, values, levels)}
-            if matrices is not None and (usable := _usable(levels[sequences])).any():
-                chosen, truth = matrices[usable, k], levels[sequences][usable]
-                each[name] |= score_metrics(chosen, self.criterion.soft(chosen), truth)
+            if orders is not None and (usable := _usable(levels[sequences])).any():
+                truth = levels[sequences][usable]
+                each[name] |= score_metrics(Orders(*(part[usable, k] for part in orders)), truth)
                 chances.append(chance_metrics(truth))
         metrics = _means(list(each.values()))
         metrics |= {f"pair_accuracy/{name}": own["pair_accuracy"] for name, own in each.items()}
@@ -132,13 +136,15 @@ class Ranker(Task):
             return {}
         ranked, salient = zip(*examples, strict=True)
         title = "Predicted order, least to most, with true levels (red: misplaced)"
+        if sequences.shape[1] > SHOWN:
+            title += f": {SHOWN} of each sequence's {sequences.shape[1]} images"
         return {
             "ranked_sequences": sheet(ranked, title, labels),
             "saliency": sheet(salient, "Where the model looks", labels),
         }
 
-    def answer(self, source: str | Path, *, batch_size: int, saliency: bool = False, **options: Any) -> Prediction:
-        files = ImageFiles.at(source, self.size)
+    def answer(self, files: ImageFiles, *, batch_size: int, saliency: bool = False, **options: Any) -> Prediction:
+        files = files.resized(self.size)
         scores = self.rank(apply(self.embed, files, batch_size, self.device))
         return Prediction(self._table(files, scores), self._sheets(files, scores, saliency))
 
@@ -146,18 +152,31 @@ class Ranker(Task):
         return self.head.embed(batch["features"]) if "features" in batch else self.embed(batch["images"])
 
     def _example(self, seen: Seen, split: Split, attribute: int, sequence: Tensor) -> tuple[list[Panel], list[Panel]]:
-        """A sequence in its predicted order: with the true levels, and with its saliency."""
-        images = torch.stack([split.images[index] for index in sequence.tolist()])
-        order = linear_assignment(self._scores(seen["embeddings"], sequence[None])[0, attribute]).argsort()
-        levels, heat = split.targets[sequence[order].numpy(), attribute], self._saliency(images, attribute)[order]
-        ranked = zip(images[order], levels, sorted(levels), strict=True)
-        return (
-            [Panel(image, f"{level:g}", bool(level == due)) for image, level, due in ranked],
-            [Panel(image, heat=own) for image, own in zip(images[order], heat, strict=True)],
-        )
+        """Evenly spaced images of a sequence in its predicted order: with the true levels, and with their saliency."""
+        order = self._orders(seen["embeddings"], sequence[None], attribute).positions[0].argsort()
+        levels = split.targets[sequence[order].numpy(), attribute]
+        due = sorted(levels)
+        places = spread(len(sequence), SHOWN)
+        shown = sorted(order[places].tolist())
+        images = torch.stack([split.images[index] for index in sequence[shown].tolist()])
+        heat = self._saliency(images, attribute)
+        ranked, salient = [], []
+        for place in places:
+            number = shown.index(int(order[place]))
+            ranked.append(Panel(images[number], f"{levels[place]:g}", bool(levels[place] == due[place])))
+            salient.append(Panel(images[number], heat=heat[number]))
+        return ranked, salient
 
-    def _scores(self, embeddings: Tensor, sequences: Tensor) -> Tensor:
-        return torch.cat([self.head(embeddings[chunk].to(self.device)).cpu() for chunk in sequences.split(CHUNK)])
+    def _orders(self, embeddings: Tensor, sequences: Tensor, attribute: int | slice = slice(None)) -> Orders:
+        """Sort sequences of image numbers, a few at a time, by one attribute or by each."""
+
+        def solve(chunk: Tensor) -> Orders:
+            scores = self.head(embeddings[chunk].to(self.device))[:, attribute]
+            return best_orders(scores, self.criterion.soft(scores))
+
+        count, length = sequences.shape
+        size = min(max(CHUNK_SCORES // (len(self.attributes) * length**2), 1), CHUNK_SEQUENCES)
+        return collect_orders(map(solve, sequences.split(size)), count)
 
     def _table(self, images: Images, scores: Tensor) -> pd.DataFrame:
         columns: dict[str, object] = {}

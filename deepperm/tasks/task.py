@@ -43,6 +43,7 @@ class Prediction:
 
     table: pd.DataFrame
     pictures: Iterator[tuple[str, Figure | Tensor]] = field(default_factory=lambda: iter(()))
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
