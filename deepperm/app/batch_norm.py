@@ -10,7 +10,7 @@ class TimmSyncBatchNorm(LayerSync):
     def apply(self, model: nn.Module) -> nn.Module:
         from timm.layers import convert_sync_batchnorm  # takes seconds
 
-        return convert_sync_batchnorm(model)
+        return convert_sync_batchnorm(model).train(model.training)  # a frozen backbone's new layers mustn't train
 
     def revert(self, model: nn.Module) -> nn.Module:
         """In evaluation the converted layers act as the others do, and their weights have the same names."""

@@ -75,11 +75,11 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
         logging.getLogger(package).setLevel(logging.WARNING)
     for advice in ADVICE:
         warnings.filterwarnings("ignore", f"(?s).*{advice}")
-    settings = instances.make(settings, "trainer")
     for key in *FIXED, *INSTEAD, "plugins":
         if key in settings and (key not in FIXED or settings[key] != FIXED[key]):
             hint = f": did you mean {INSTEAD[key]}?" if key in INSTEAD else ""
             raise UserError(f"trainer.{key} is set by deepperm{hint}")
+    settings = instances.make(settings, "trainer")
     for key in "fast_dev_run", "overfit_batches", "limit_val_batches", "limit_test_batches":
         if key in settings and (settings[key] or key == "limit_test_batches"):
             raise UserError(f"trainer.{key} can't be used, as the metrics need whole splits: try trainer=debug")

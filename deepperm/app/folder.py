@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import yaml
 from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
@@ -32,16 +33,18 @@ class Arrival(Callback):
     made_by_us: ClassVar[bool] = False
 
     def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
+        HydraConfig.instance().set_config(config)  # the folder's name may refer to it
         Arrival.made_by_us = not Path(config.hydra.run.dir).exists()
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        HydraConfig.instance().set_config(config)
         Arrival.made_by_us = False
 
 
 @contextmanager
 def claim(folder: Path, config: dict[str, Any], rank: int) -> Iterator[Ledger]:
     """Hold the folder, unless it has another run in it, or files that this one would replace."""
-    ledger = Ledger(folder)
+    ledger = Ledger(folder, "run")
     _compare(folder, config)
     if rank:
         yield ledger
@@ -54,8 +57,9 @@ def claim(folder: Path, config: dict[str, Any], rank: int) -> Iterator[Ledger]:
         _compare(folder, config)
         if stored_config(folder) is None:
             ledger.check(ledger.find(FILES))
-        elif not ledger.path.exists():  # a run of format 1, or a copy without hidden files
-            ledger.add(ledger.find(FILES))
+        else:
+            ledger.adopt(FILES)
+            ledger.check([] if (folder / "metrics.json").exists() else ["model.ckpt", "predictions.csv"])
         for name in [*ledger.find([SCRATCH_FILES]), *ledger.names().intersection(ledger.find(ERRORS))]:
             (folder / name).unlink()
         yield ledger

@@ -48,7 +48,7 @@ def predict(
         files = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
         if not overwrite and (taken := next((file for file in files if (folder / file).exists()), None)):
             raise UserError(f"{folder / taken} exists: choose another output, or add overwrite=true")
-        Ledger(folder).add(file.as_posix() for file in files)
+        Ledger(folder, "predict").add(file.as_posix() for file in files)
         for file in files:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(stage / file, folder / file)

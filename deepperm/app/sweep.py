@@ -84,9 +84,9 @@ def summarised() -> Iterator[None]:
 
 def _claim(folder: Path) -> None:
     """Refuse a folder with files that the sweep would replace, and forget the jobs of earlier sweeps that failed."""
-    ledger, files = Ledger(folder), ["summary.csv", *HYDRAS_FILES]
-    if (folder / RECORDS / "0.json").exists() and not ledger.path.exists():  # a sweep of format 1
-        ledger.add(ledger.find([*files, RECORDS]))
+    ledger, files = Ledger(folder, "sweep"), ["summary.csv", *HYDRAS_FILES]
+    if (folder / RECORDS / "0.json").exists():
+        ledger.adopt([*files, RECORDS])
     ledger.check([*files, RECORDS])
     (folder / RECORDS).mkdir(parents=True, exist_ok=True)
     ledger.add({RECORDS, *HYDRAS_FILES} - ledger.names())

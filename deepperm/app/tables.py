@@ -65,7 +65,7 @@ def summarise_sweep(records: list[dict[str, Any]], folder: Path) -> None:
             row |= {str(name): values.mean(), f"{name} std": values.std()}
         rows.append(row | {"error": next((job.get("error", "unfinished") for job in jobs if "metrics" not in job), "")})
     table = pd.DataFrame(rows)
-    write_csv(table, Ledger(folder).reserve("summary.csv"))
+    write_csv(table, Ledger(folder, "sweep").reserve("summary.csv"))
     varied = [
         key for key in dict.fromkeys(k for settings in groups for k, _ in settings) if table[key].nunique(False) > 1
     ]

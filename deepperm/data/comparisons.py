@@ -40,7 +40,7 @@ def read_comparisons(catalogue: Catalogue, data: RankingData, carving: Carving) 
     whole = Comparisons(catalogue.files.subset(images), np.c_[ends.reshape(-1, 2), comparisons[:, 2:]])
     groups = None if catalogue.splitter.format_1 else catalogue.groups(rows, given)
     carving = replace(carving, groups=_units(whole.targets[:, :2], splits, groups))
-    return Listing(whole, splits, _outcomes_by_image(whole), carving), list(chosen)
+    return Listing(whole, splits, _outcomes_by_image(whole, list(chosen)), carving), list(chosen)
 
 
 def _parse(catalogue: Catalogue, attributes: dict[str, int]) -> tuple[list[int], np.ndarray]:
@@ -74,8 +74,7 @@ def _given_splits(catalogue: Catalogue, ends: np.ndarray, rows: list[int]) -> np
     if stated := catalogue.split_column():
         return np.array([stated[row] for row in rows])
     first, second = catalogue.folder_splits(ends).T
-    takes_second: np.ndarray = (first == "train") | (second == "test")
-    return np.where(takes_second, second, first)
+    return np.select([(first == "train") | (second == "test")], [second], first)
 
 
 def _units(ends: np.ndarray, splits: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -91,11 +90,11 @@ def _units(ends: np.ndarray, splits: np.ndarray, groups: np.ndarray | None) -> n
     return linked
 
 
-def _outcomes_by_image(whole: Comparisons) -> list[list[tuple[str, int, int]]]:
+def _outcomes_by_image(whole: Comparisons, attributes: list[str]) -> list[list[tuple[str, str, int]]]:
     """Each image's opponents with the attribute and the outcome, whatever the order of the rows."""
     names = [whole.images.name(item) for item in range(len(whole.images))]
-    outcomes: list[list[tuple[str, int, int]]] = [[] for _ in names]
+    outcomes: list[list[tuple[str, str, int]]] = [[] for _ in names]
     for first, second, attribute, sign in whole.targets.tolist():
-        outcomes[first].append((names[second], attribute, sign))
-        outcomes[second].append((names[first], attribute, -sign))
+        outcomes[first].append((names[second], attributes[attribute], sign))
+        outcomes[second].append((names[first], attributes[attribute], -sign))
     return [sorted(own) for own in outcomes]

@@ -5,7 +5,7 @@ from collections import deque
 from pathlib import Path
 
 from deepperm.errors import UserError
-from deepperm.storage.ledger import LEDGER, Ledger
+from deepperm.storage.ledger import LEDGER, read_ledger
 
 # HEIC is listed so that it is refused by name and not passed over.
 SUFFIXES = (
@@ -50,7 +50,7 @@ def find_images(root: Path) -> list[str]:
         visited.add(folder)
         entries = {entry.name: entry for entry in os.scandir(folder)}
         if LEDGER in entries:
-            written |= {prefix + name for name in Ledger(folder).names()}
+            written |= {prefix + name for _, name in read_ledger(folder)}
         is_run = "config.yaml" in entries and ("last.ckpt" in entries or "metrics.json" in entries)
         for name, entry in sorted(entries.items()):
             if not entry.is_dir():

@@ -45,7 +45,7 @@ def read_levels(catalogue: Catalogue, data: RankingData, carving: Carving) -> tu
     by_levels = Levels(catalogue.files.subset(images), values[rows])
     whole = by_levels if "file" in table.columns else replace(by_levels, classes=rows)
     group_cells = table.labels("group") or [""] * len(values)
-    labels = [(values[row].tolist(), group_cells[row]) for row in rows]
+    labels = [(list(chosen), values[row].tolist(), group_cells[row]) for row in rows]
     carving = replace(carving, strata=common_strata(by_levels.class_numbers), groups=groups)
     return Listing(whole, given, labels, carving), list(chosen)
 

@@ -47,5 +47,9 @@ class RelativeAttributes(RankingData):
             given[np.isin(class_names[classes], held_out) == (training > 0)] = ""
         levels = level_columns(chosen, lambda k: ordering[k][classes].astype(float), len(classes))
         whole = Levels(ImageFiles(folder / inner, names, size), levels, classes)
-        self.divide(Listing(whole, given, levels.tolist(), Carving(self.validation, strata=classes)))
+        self.divide(
+            Listing(
+                whole, given, [(list(chosen), own) for own in levels.tolist()], Carving(self.validation, strata=classes)
+            )
+        )
         self.describe(chosen, (size, size))

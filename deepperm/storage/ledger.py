@@ -3,26 +3,34 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote, unquote
 
 from deepperm.errors import UserError
 
 LEDGER = ".deepperm"
 
+Writer = Literal["run", "sweep", "predict"]
+
 
 class Ledger:
-    """A list of names in a hidden file. A name is added before its file is written."""
+    """The files of one `writer`, listed in a hidden file. A name is added before its file is written."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.path = folder, folder / LEDGER
+    def __init__(self, folder: Path, writer: Writer) -> None:
+        self.folder, self.writer = folder, writer
 
     def names(self) -> set[str]:
-        lines = self.path.read_text().split() if self.path.exists() else []
-        return {unquote(line, errors="surrogateescape") for line in lines}
+        return {name for writer, name in read_ledger(self.folder) if writer == self.writer}
 
     def add(self, names: Iterable[str]) -> None:
-        with self.path.open("a") as file:
-            file.write("".join(f"\n{quote(name, errors='surrogateescape')}" for name in names))
+        lines = [f"\n{self.writer}:{quote(name, errors='surrogateescape')}" for name in names]
+        with (self.folder / LEDGER).open("a") as file:
+            file.write("".join(lines))
+
+    def adopt(self, patterns: Iterable[str]) -> None:
+        """Take the matching files that no writer has listed, in a folder from before there were ledgers."""
+        if not self.names():
+            self.add(set(self.find(patterns)) - {name for _, name in read_ledger(self.folder)})
 
     def find(self, patterns: Iterable[str]) -> list[str]:
         """The names of the files that match, whoever wrote them."""
@@ -43,3 +51,10 @@ class Ledger:
         if name not in self.names():
             self.add([name])
         return path
+
+
+def read_ledger(folder: Path) -> list[tuple[str, str]]:
+    """The writer and name of each file that deepperm wrote in `folder`."""
+    path = folder / LEDGER
+    entries = [line.partition(":") for line in path.read_text().split()] if path.exists() else []
+    return [(writer, unquote(name, errors="surrogateescape")) for writer, _, name in entries]

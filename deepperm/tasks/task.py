@@ -209,7 +209,9 @@ class Task(LightningModule):
         split = self.data.splits[name]
         if len(seen["index"]) < len(split.images):
             raise UserError(f"every {name} image counts: trainer.limit_{name}_batches must be 0 or left out")
-        _check_finite(*self.parameters(), *(value for value in seen.values() if isinstance(value, Tensor)))
+        _check_finite(
+            *self.parameters(), *self.buffers(), *(value for value in seen.values() if isinstance(value, Tensor))
+        )
         self.seen[name], self.assessments[name] = seen, self.assess(seen, split)
         if name == "test" and not self.assessments[name].metrics:
             raise UserError("the test images have no two different labels, so there is nothing to score")
@@ -230,7 +232,7 @@ class Task(LightningModule):
 
 def _check_finite(*arrays: Tensor | np.ndarray) -> None:
     if not all(torch.as_tensor(array).isfinite().all() for array in arrays):
-        raise ScoresError("the model's scores are not finite")
+        raise ScoresError("the model's weights or scores are not finite")
 
 
 def join(batches: list[Seen]) -> Seen:

@@ -211,7 +211,7 @@ def edit_at_random(chance, rows, number):
     """Change the table's rows, the files, or both."""
     photos, place = Path("photos"), chance.randrange(len(rows))
     name, *levels = rows[place]
-    other, new = chance.choice(rows)[0], f"{chance.choice('05z')}{number}.png"
+    other, new = chance.choice(rows)[0], f"{chance.choice('05z')}_{number}.png"
     match chance.choice(["add", "remove", "reorder", "relabel", "rename", "copy", "resize", "replace", "swap"]):
         case "add":
             picture(1000 + number).save(photos / new)

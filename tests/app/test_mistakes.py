@@ -99,7 +99,7 @@ def test_a_diverged_run_fails_and_names_the_rate(labelled, form):
     if form == "comparisons":
         rows = [(f"{a}.png", f"{b}.png", "a", "first") for a in range(30) for b in range(30, 60)]
         write_table(Path("labels.csv"), "first,second,attribute,more", *rows)
-    diverging = "optimizer.lr=1e6", "data.batches_per_epoch=6", "trainer.log_every_n_steps=50", "trainer.max_epochs=1"
+    diverging = "optimizer.lr=1e6", "data.batches_per_epoch=20", "trainer.log_every_n_steps=50", "trainer.max_epochs=1"
     assert "lower optimizer.lr=1000000.0" in refusal("train", *TINY_TABLE, *diverging, "output=run")
     assert not Path("run/metrics.json").exists()
     assert not Path("run/model.ckpt").exists()
@@ -163,7 +163,7 @@ def test_synchronised_batch_norm_keeps_the_activations(name):
     trainer = build.trainer(settings, Placement(), [], Path.cwd())
     network, images = timm.create_model(name).eval(), torch.rand(2, 3, 32, 32)
     expected, keys = network.forward_features(images), list(network.state_dict())
-    converted = trainer.strategy._layer_sync.apply(network).eval()
+    converted = trainer._accelerator_connector._layer_sync.apply(network)
     assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in converted.modules())
     assert torch.equal(converted.forward_features(images), expected)
     assert list(converted.state_dict()) == keys
