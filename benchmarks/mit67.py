@@ -41,7 +41,7 @@ def run(cache: Cache) -> None:
     model, discovery = PartModel(CLASSES, PARTS, DEPTH, "sbop+pcop"), Discovery(Hungarian(), PARTS)
 
     def image(number: int) -> Described:
-        return Described(**cache[str(number)])
+        return Described(**cache.read(str(number)))
 
     def stack(numbers: torch.Tensor) -> torch.Tensor:
         return torch.stack([image(number).descriptors for number in numbers.tolist()])

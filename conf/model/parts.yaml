@@ -6,6 +6,7 @@ defaults:
 _target_: deepperm.tasks.PartClassifier
 seed: ${seed}
 leave_out: true # encode a training image with parts that were fitted without it
+baseline: best # the full image's last_layer or pooled descriptor, or the better on validation images
 describer:
   _target_: deepperm.parts.Describer
   size: 256 # the long side

@@ -10,7 +10,7 @@ from lightning.fabric.utilities import suggested_max_num_workers
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 
-from deepperm.app import instances, start
+from deepperm.app import checkpoint, instances, start
 from deepperm.app.batch_norm import TimmSyncBatchNorm
 from deepperm.app.instances import Config
 from deepperm.app.interruptions import ignore_stops
@@ -90,7 +90,9 @@ def trainer(settings: Config, placement: Placement, callbacks: list[Callback], f
         settings.setdefault("strategy", "ddp")
     environments = {"srun": lambda: SLURMEnvironment(auto_requeue=False), "torchrun": TorchElasticEnvironment}
     environment = environments.get(placement.launcher or "", LightningEnvironment)()
-    plugins = [environment, TimmSyncBatchNorm()] if settings.pop("sync_batchnorm", False) else [environment]
+    plugins = [environment, checkpoint.Migrating()]
+    if settings.pop("sync_batchnorm", False):
+        plugins.append(TimmSyncBatchNorm())
     arguments = {"_target_": "lightning.Trainer", "enable_model_summary": False} | settings | FIXED
     try:
         return instances.make(arguments, "trainer", callbacks=callbacks, plugins=plugins, default_root_dir=folder)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from deepperm import assignment, data, nn, parts, tasks
 from deepperm.app import format_1, instances
@@ -70,6 +71,13 @@ def read(path: str | Path, trust: bool = False) -> dict[str, Any]:
 def refuse_foreign(settings: dict[str, Any], path: Path) -> None:
     if foreign := next(_foreign(settings), None):
         raise UserError(f"{path} names {foreign}, which is not part of deepperm. If you trust the file, add trust=True")
+
+
+class Migrating(TorchCheckpointIO):
+    """Has Lightning resume through `read`, and so from any format."""
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return read(path, trust=True)  # the model is built from the command's settings
 
 
 def restore(stored: dict[str, Any]) -> tasks.Task:

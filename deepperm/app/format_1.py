@@ -10,13 +10,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from deepperm.app.folder import flat, stored_config
 from deepperm.app.instances import Config
 from deepperm.data.splits import Record
 from deepperm.data.splits.splitters import with_copies
+from deepperm.nn.detector import ESTIMATED
+from deepperm.parts.baseline import DESCRIPTORS
 
-NEW_DEFAULTS = {"data.copies": "similar", "data.pixel_range": None}
+NEW_SETTINGS: dict[str, list[Any]] = {
+    "data.copies": ["similar"],
+    "data.pixel_range": [None],
+    "model.baseline": ["best", "pooled"],
+}
+"""With the values that presets give them."""
 CHANGED_DEFAULTS = {
     "data.augment.colour": (0.3, 0.0),
     "data.augment.flip": (True, False),
@@ -29,8 +37,19 @@ CHANGED_DEFAULTS = {
 
 
 def migrate_checkpoint(stored: dict[str, Any]) -> dict[str, Any]:
-    pretrained = stored["config"]["model"]["backbone"].get("pretrained")
-    return stored | {"record": None, "pixel_range": None, "from_pretrained": bool(pretrained)}
+    """The contents of a model.ckpt or last.ckpt. Parameters and an optimizer's state are the same in both formats."""
+    weights = copy.copy(stored["state_dict"])
+    if "model.whole.weight" in weights:  # the baseline of a part classifier was always the pooled descriptor
+        weights["model.bias"], weights["baseline.bias"] = weights.pop("model.biases")
+        weights["baseline.choice"] = torch.tensor(DESCRIPTORS.index("pooled"))
+        weights["baseline.mean"] = weights.pop("model.whole.mean")[0]
+        weights["baseline.weight"] = weights.pop("model.whole.weight")[:, 0]
+        del weights["model.whole.scale"]  # always 1
+    if "detector.rpn.head.cls_logits.weight" in weights:  # it was trained with torchvision's estimates of the stride
+        weights["detector.rpn.anchor_generator.stride"] = torch.tensor(ESTIMATED)
+        weights["detector.roi_heads.box_roi_pool.stride"] = torch.tensor(ESTIMATED)
+    pretrained = bool(stored["config"]["model"]["backbone"].get("pretrained"))
+    return stored | {"state_dict": weights, "record": None, "pixel_range": None, "from_pretrained": pretrained}
 
 
 def continued(config: Config, folder: Path) -> Config:
@@ -43,7 +62,7 @@ def continued(config: Config, folder: Path) -> Config:
         *parents, name = key.split(".")
         if CHANGED_DEFAULTS.get(key) == (before.get(key), now[key]):
             reduce(getitem, parents, config)[name] = before[key]
-        elif key in NEW_DEFAULTS and now[key] == NEW_DEFAULTS[key]:
+        elif now[key] in NEW_SETTINGS.get(key, []):
             del reduce(getitem, parents, config)[name]
     return config
 

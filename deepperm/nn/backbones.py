@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any, Self
 
 import torch
@@ -9,6 +10,8 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 from torchvision.ops import Conv2dNormActivation
+
+from deepperm.errors import UserError, did_you_mean
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -29,6 +32,10 @@ class Backbone(nn.Module):
     std: Tensor
     patch = 1
     """Sides that are multiples of this are covered exactly by the map."""
+    input_size = 224
+    """The side of the square images that suit `last_layer`."""
+    crop_share = 1.0
+    """The share of an image's short side that such a square, cut from its centre, should cover."""
 
     def __init__(
         self,
@@ -40,6 +47,8 @@ class Backbone(nn.Module):
         std: Sequence[float] = IMAGENET_STD,
     ) -> None:
         super().__init__()
+        if len(grid) != 2 or min(grid) < 1:
+            raise UserError(f"grid must be a positive number of rows and of columns, such as [2,2], not {grid}")
         self.network: Any = network.requires_grad_(False) if frozen else network
         self.channels, self.grid, self.frozen = channels, (grid[0], grid[1]), frozen
         self.width = channels * grid[0] * grid[1]
@@ -55,6 +64,10 @@ class Backbone(nn.Module):
         """(batch, channels, rows, columns)."""
         return self.extract(self.normalise(images))
 
+    def last_layer(self, images: Tensor) -> Tensor:
+        """One vector an image from the end of the network, even if the map is taken from an earlier stage."""
+        return self(images)
+
     def extract(self, normalised: Tensor) -> Tensor:
         return self.network(normalised)
 
@@ -68,6 +81,24 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
+
+    @torch.no_grad()
+    def measure_stride(self) -> int:
+        """The pixels between neighbouring cells of the map.
+
+        An image's side over the map's would be wrong for networks that pad or lose a border, as ViTs and AlexNet
+        do. So this counts the columns that the map gains when the image gets wider.
+        """
+        added = 1344  # 64 · 21, a multiple of every usual stride
+        was_training = self.training
+        self.eval()
+        narrow = self.feature_map(self.mean.new_zeros(1, 3, 224, 224))
+        wide = self.feature_map(self.mean.new_zeros(1, 3, 224, 224 + added))
+        self.train(was_training)
+        gained = wide.shape[3] - narrow.shape[3]
+        if gained < 1:
+            raise UserError("the backbone's map doesn't grow with the image, so it has no stride: choose another")
+        return round(added / gained)
 
     def recipe(self) -> dict[str, Any]:
         """How to build `network` without deepperm."""
@@ -95,7 +126,9 @@ class SmallCNN(Backbone):
         frozen: bool = False,
     ) -> None:
         if len(widths) != len(strides):
-            raise ValueError(f"widths and strides must be equally long, unlike {widths} and {strides}")
+            raise UserError(f"widths and strides must be equally long, unlike {widths} and {strides}")
+        if not widths or min(*widths, *strides) < 1:
+            raise UserError(f"widths and strides must be lists of positive numbers, unlike {widths} and {strides}")
         self.layers = [
             [before, after, max(stride, 3), stride, int(stride <= 3)]
             for before, after, stride in zip([3, *widths], widths, strides, strict=False)
@@ -113,6 +146,8 @@ class AlexNet(Backbone):
     def __init__(
         self, pretrained: bool = False, stride: int = 4, grid: Sequence[int] = (3, 3), frozen: bool = False
     ) -> None:
+        if stride < 1:
+            raise UserError(f"stride must be at least 1, not {stride}")
         network = torchvision.models.alexnet(weights="DEFAULT" if pretrained else None).features
         network[0].stride = (stride, stride)
         for layer in network:
@@ -148,16 +183,17 @@ class Timm(Backbone):
     ) -> None:
         import timm  # takes seconds
 
-        if not timm.is_model(name) and ":" not in name:
-            raise ValueError(f"timm has no model with the name {name!r}")
+        _check_timm_name(name, pretrained)
         self.name, self.stage, self.fully_connected = name, stage, fully_connected
         self.options: dict[str, Any] = {"num_classes": 0}
         if name.startswith(("vit_", "deit", "eva")):
             self.options |= {"dynamic_img_size": True, "dynamic_img_pad": True} | ({"img_size": size} if size else {})
         network: Any = timm.create_model(name, pretrained, **self.options)
-        channels = network.num_features if stage is None else network.feature_info[stage]["num_chs"]
+        channels = network.num_features if stage is None else _stage_channels(network, name, stage)
         super().__init__(network, channels, grid, frozen, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
         self.patch = getattr(getattr(network, "patch_embed", None), "patch_size", [1])[0]
+        self.input_size = size or network.pretrained_cfg["input_size"][-1]
+        self.crop_share = min(network.pretrained_cfg.get("crop_pct", 1.0), 1.0)
         self.class_token = stage is None and getattr(network, "num_prefix_tokens", 0) > 0
         self.width = network.head_hidden_size if fully_connected else self.width + channels * self.class_token
         self._attentions = [module for module in network.modules() if getattr(module, "fused_attn", False)]
@@ -173,6 +209,14 @@ class Timm(Backbone):
             return super().forward(images)
         tokens, (feature_map,) = self._intermediates(self.normalise(images), indices=1, norm=True)
         return torch.cat([tokens[:, 0], self.pool(feature_map)], 1)
+
+    def last_layer(self, images: Tensor) -> Tensor:
+        """What the model's classifier reads or, for a transformer, its class token and the mean of its patches."""
+        prefix = getattr(self.network, "num_prefix_tokens", 0)
+        if not prefix:
+            return self.network(self.normalise(images))
+        tokens = self.network.forward_features(self.normalise(images))
+        return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(1)], 1)
 
     def extract(self, normalised: Tensor) -> Tensor:
         if self.stage is not None:
@@ -190,3 +234,32 @@ class Timm(Backbone):
 
     def recipe(self) -> dict[str, Any]:
         return {"library": "timm", "name": self.name, "options": self.options, "stage": self.stage}
+
+
+def _check_timm_name(name: str, pretrained: bool) -> None:
+    """A name is an architecture, perhaps with a dot and the tag of its weights, or a source such as "hf-hub:..."."""
+    import timm
+
+    if ":" in name:
+        return
+    architecture = name.partition(".")[0]
+    if not timm.is_model(architecture):
+        close = get_close_matches(architecture, timm.list_models(), n=1)
+        advice = f"did you mean {close[0]}?" if close else "timm.list_models() gives the names"
+        raise UserError(f"timm has no model with the name {name!r}: {advice}")
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        advice = did_you_mean(name, timm.list_pretrained(f"{architecture}.*") or [architecture])
+        raise UserError(f"timm has no weights with the name {name!r}: {advice}") from None
+    if pretrained and not (config and config.has_weights):
+        raise UserError(f"timm has no weights for {name!r}: choose another model, or set pretrained to false")
+
+
+def _stage_channels(network: Any, name: str, stage: int) -> int:
+    if not hasattr(network, "forward_intermediates"):
+        raise UserError(f"timm can't cut {name} at a stage: set backbone.stage=null")
+    stages = len(network.feature_info)
+    if not -stages <= stage < stages:
+        raise UserError(f"backbone.stage must be null or from {-stages} to {stages - 1} for {name}, not {stage}")
+    return network.feature_info[stage]["num_chs"]

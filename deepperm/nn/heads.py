@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from deepperm.errors import UserError
+
 
 class Head(nn.Module):
     """`embed` works on each image once, and `forward` on every sequence that the image is in.
@@ -105,8 +107,8 @@ class ScoreHead(Head):
 
     def __init__(self, width: int, length: int, attributes: int = 1, codes: int = 0, cells: int = 1) -> None:
         super().__init__(width, length, attributes)
-        if width % cells:
-            raise ValueError(f"cells={cells} doesn't divide the backbone's {width} features")
+        if cells < 1 or width % cells:
+            raise UserError(f"cells={cells} doesn't divide the backbone's {width} features")
         self.item = _Codebook(width, attributes, codes, cells) if codes else nn.Linear(width, attributes, bias=False)
 
     def embed(self, features: Tensor) -> Tensor:
@@ -141,8 +143,8 @@ class _Attention(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        if width % heads:
-            raise ValueError(f"hidden must be a multiple of heads, unlike {width} and {heads}")
+        if heads < 1 or width % heads:
+            raise UserError(f"hidden must be a multiple of heads, unlike {width} and {heads}")
         self.heads = heads
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Linear(width, width)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
+from deepperm.errors import UserError
 from deepperm.nn.heads import Head
 
 FLOOR = 1e-6  # added to a probability before its logarithm
@@ -26,7 +27,7 @@ class LexicalHead(Head):
     def __init__(self, width: int, length: int, attributes: int = 1, codes: int = 32, cells: int = 1) -> None:
         super().__init__(width, length, attributes)
         if codes < 2 or cells < 1 or width % cells:
-            raise ValueError(
+            raise UserError(
                 f"codes must be at least 2 and cells must divide {width} features, unlike {codes} and {cells}"
             )
         self.codes, self.cells = codes, cells

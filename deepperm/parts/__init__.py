@@ -1,5 +1,6 @@
 """Part-based classification in plain PyTorch: regions, descriptors, discovery, encodings and the classifier."""
 
+from deepperm.parts.baseline import Baseline
 from deepperm.parts.descriptors import Described, Describer
 from deepperm.parts.discovery import ClassParts, Discovery
 from deepperm.parts.lda import Whitening, moments
@@ -7,6 +8,7 @@ from deepperm.parts.model import PartModel
 from deepperm.parts.regions import RandomSquares, SelectiveSearch
 
 __all__ = [
+    "Baseline",
     "ClassParts",
     "Described",
     "Describer",

@@ -11,6 +11,7 @@ from torchvision.ops import roi_align
 from torchvision.transforms.v2.functional import resize
 
 from deepperm.assignment.products import inner_products
+from deepperm.errors import UserError
 
 SMALLEST = 64  # pixels that a side is stretched to, so that every network has a map left
 
@@ -55,6 +56,10 @@ class Describer:
     square_root: bool = True
     mirror: bool = False
 
+    def __post_init__(self) -> None:
+        if self.size < 1 or (self.crop or 0) < 0:
+            raise UserError(f"size and crop must be positive numbers of pixels, not {self.size} and {self.crop}")
+
     def width(self, network: Network) -> int:
         return network.width if self.crop else network.channels
 
@@ -80,7 +85,12 @@ class Describer:
             vectors = torch.cat([*map(network, crops), network(resize(whole, [max(self.crop, 224)] * 2))])
         else:
             vectors = pool_boxes(network.feature_map(whole)[0], torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])]))
-        return normalize(vectors.sign() * vectors.abs().sqrt() if self.square_root else vectors)
+        return normalize(signed_root(vectors) if self.square_root else vectors)
+
+
+def signed_root(vectors: Tensor) -> Tensor:
+    """Each entry's square root, with its sign. It keeps a few large entries from outweighing the rest."""
+    return vectors.sign() * vectors.abs().sqrt()
 
 
 def pool_boxes(feature_map: Tensor, boxes: Tensor) -> Tensor:

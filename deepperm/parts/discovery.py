@@ -9,6 +9,7 @@ from torch import Tensor
 
 from deepperm.assignment import ISA, PartProblem, Solver
 from deepperm.assignment.products import inner_products
+from deepperm.errors import UserError
 from deepperm.parts.lda import Whitening
 
 
@@ -54,9 +55,9 @@ class Discovery:
     def __post_init__(self) -> None:
         for name in "parts", "capacity", "clusters", "negatives":
             if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 1, not {getattr(self, name)}")
+                raise UserError(f"{name} must be at least 1, not {getattr(self, name)}")
         if not 0 <= self.absence < 1 or self.ridge < 0:
-            raise ValueError(f"absence must be in [0, 1) and ridge at least 0, not {self.absence} and {self.ridge}")
+            raise UserError(f"absence must be in [0, 1) and ridge at least 0, not {self.absence} and {self.ridge}")
 
     def __call__(self, positives: Tensor, negatives: Tensor, whitening: Whitening, seed: int = 0) -> ClassParts:
         """Learn from the descriptors (images, regions, d) of the class's images and of some others."""

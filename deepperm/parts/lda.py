@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from deepperm.errors import UserError
+
 
 def moments(images: Iterable[Tensor]) -> Tensor:
     """Σ [x, 1] [x, 1]ᵀ over the regions (regions, d) of each image, in float64. Shares of a data set add up."""
@@ -28,8 +30,8 @@ class Whitening(NamedTuple):
         mean = total[-1, :-1] / total[-1, -1]
         variances, axes = torch.linalg.eigh(total[:-1, :-1] / total[-1, -1] - mean.outer(mean))
         if variances[-1] <= 1e-12 * mean.square().sum():
-            raise ValueError("all regions have the same descriptor, so no part can tell them apart")
+            raise UserError("all regions have the same descriptor, so no part can tell them apart")
         variances = variances + ridge * variances.mean()
         if variances[0] <= 1e-10 * variances[-1]:
-            raise ValueError(f"the descriptors' covariance is singular: raise ridge above {ridge}")
+            raise UserError(f"the descriptors' covariance is singular: raise ridge above {ridge}")
         return cls((axes * variances.rsqrt() @ axes.T).float(), mean.float())

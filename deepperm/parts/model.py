@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from deepperm.assignment import sinkhorn
 from deepperm.assignment.products import inner_products
+from deepperm.errors import UserError
 from deepperm.parts.descriptors import Described
 from deepperm.parts.encodings import ENCODINGS, WEIGHTED, Code, Summary, summarise
 from deepperm.parts.svm import fit_svm
@@ -20,8 +21,6 @@ class Verdict(NamedTuple):
     """What the model makes of one image."""
 
     scores: Tensor
-    baseline: Tensor
-    """The classes' scores from the full image alone."""
     evidence: Tensor
     """(parts,): what each part adds to the best class's score."""
     summary: Summary
@@ -40,7 +39,7 @@ class PartModel(nn.Module):
 
     discovered: Tensor
     mean: Tensor
-    biases: Tensor
+    bias: Tensor
 
     def __init__(
         self,
@@ -55,17 +54,16 @@ class PartModel(nn.Module):
         super().__init__()
         kinds = [] if encoding == "refined" else encoding.lower().split("+")
         if not set(kinds) <= set(ENCODINGS):
-            raise ValueError(
+            raise UserError(
                 f"encoding must be refined, or some of {', '.join(ENCODINGS)} joined by +, not {encoding!r}"
             )
         if not costs or min(costs) <= 0 or components < 1:
-            raise ValueError(f"costs and components must be positive, not {costs} and {components}")
+            raise UserError(f"costs and components must be positive, not {costs} and {components}")
         self.parts, self.costs, self.temperature = parts, costs, temperature
         self.codes = nn.ModuleList(Code(kind, classes, classes * parts, depth, components) for kind in kinds)
-        self.whole = Code("whole", classes, 1, depth, components)
         self.register_buffer("discovered", torch.zeros(classes * parts, depth))
         self.register_buffer("mean", torch.zeros(depth))
-        self.register_buffer("biases", torch.zeros(2, classes))
+        self.register_buffer("bias", torch.zeros(classes))
         self.adjustment = nn.Parameter(torch.zeros(classes * parts, depth))
         self.linear = nn.Linear(classes * parts, classes)
         with torch.no_grad():  # each class starts by trusting its own parts
@@ -94,14 +92,14 @@ class PartModel(nn.Module):
         models = self.models()
         summary = summarise(self.respond(image, models), image.boxes)
         if self.codes:
-            evidence, bias = models.new_zeros(len(self.biases[0]), len(models)), self.biases[0]
+            evidence, bias = models.new_zeros(len(self.bias), len(models)), self.bias
             for code in self._codes:
                 shares = code(self._blocks(code.kind, image, summary, models)) / len(self.codes)
                 evidence, bias = (evidence, bias + shares[:, 0]) if code.kind == "whole" else (evidence + shares, bias)
         else:
             evidence, bias = self.linear.weight * self.soft_scores(image.descriptors[None]), self.linear.bias
         scores = evidence.sum(1) + bias
-        return Verdict(scores, self.whole(image.whole[None])[:, 0] + self.biases[1], evidence[scores.argmax()], summary)
+        return Verdict(scores, evidence[scores.argmax()], summary)
 
     @torch.no_grad()
     def fit_classifier(
@@ -112,7 +110,7 @@ class PartModel(nn.Module):
         training: int,
         models: Callable[[int, slice], Tensor] | None = None,
     ) -> None:
-        """Fit the SVM and the full-image baseline. Images past the first `training` are for validation.
+        """Fit the SVM. Images past the first `training` are for validation.
 
         Args:
             images: gives an image by its number. They needn't fit in memory together.
@@ -121,7 +119,7 @@ class PartModel(nn.Module):
         """
         count, shared = len(summaries.best), self.models()
         if count > MAX_IMAGES:
-            raise ValueError(f"parts take at most {MAX_IMAGES:,} training images, not {count:,}")
+            raise UserError(f"parts take at most {MAX_IMAGES:,} training images, not {count:,}")
 
         def read(code: Code, parts: slice) -> Tensor:
             blocks = code.mean.new_empty(count, *code.mean[parts].shape)
@@ -132,11 +130,10 @@ class PartModel(nn.Module):
                 )
             return blocks
 
-        for codes, bias in zip((self._codes, [self.whole]), self.biases, strict=True):
-            if fits := [code.fit(partial(read, code), count, training) for code in codes]:
-                dual, bias[:] = fit_svm(torch.stack([gram for gram, _ in fits]).mean(0), targets, self.costs)
-                for _, take in fits:
-                    take(dual)
+        if fits := [code.fit(partial(read, code), count, training) for code in self._codes]:
+            dual, self.bias[:] = fit_svm(torch.stack([gram for gram, _ in fits]).mean(0), targets, self.costs)
+            for _, take in fits:
+                take(dual)
 
     @property
     def _codes(self) -> list[Code]:

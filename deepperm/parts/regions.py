@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import resize
 
+from deepperm.errors import UserError
+
 
 @dataclass(frozen=True)
 class RandomSquares:
@@ -26,7 +28,7 @@ class RandomSquares:
 
     def __post_init__(self) -> None:
         if self.count < 1 or not 0 < self.smallest <= self.largest <= 1:
-            raise ValueError(f"regions need count ≥ 1 and 0 < smallest ≤ largest ≤ 1, unlike {self}")
+            raise UserError(f"regions need count ≥ 1 and 0 < smallest ≤ largest ≤ 1, unlike {self}")
 
     def __call__(self, image: Tensor) -> Tensor:
         """Boxes (count, 4) for an image (3, height, width)."""
@@ -46,7 +48,7 @@ class SelectiveSearch(RandomSquares):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (find_spec("cv2") and hasattr(import_module("cv2"), "ximgproc")):
-            raise ValueError(
+            raise UserError(
                 "selective search needs OpenCV's contrib build: uninstall any opencv-python package, "
                 "then install deepperm with its `proposals` extra"
             )

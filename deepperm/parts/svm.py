@@ -29,11 +29,17 @@ def fit_svm(gram: Tensor, targets: Tensor, costs: Sequence[float]) -> tuple[Tens
         return dual
 
     def quality(duals: np.ndarray) -> float:
-        scores, truth = kernel[training:] @ duals[:, :-1].T, labels[training:]
-        return sum(average_precision_score(truth[:, k], scores[:, k]) for k in np.flatnonzero(truth.any(0)))
+        return mean_average_precision(kernel[training:] @ duals[:, :-1].T, labels[training:])
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         tried = costs if len(kernel) > training else costs[:1]
         fits = [np.stack(list(pool.map(solve, [cost] * labels.shape[1], labels[:training].T))) for cost in tried]
     best = torch.from_numpy(max(fits, key=quality)).to(gram)
     return best[:, :-1], best[:, -1]
+
+
+def mean_average_precision(scores: np.ndarray, targets: np.ndarray) -> float:
+    """The mAP of `scores` (images, classes), over the classes that occur in `targets`. It is 0 without images."""
+    present = np.flatnonzero(targets.any(0))
+    total = sum(average_precision_score(targets[:, label], scores[:, label]) for label in present)
+    return total / max(len(present), 1)

@@ -13,16 +13,19 @@ from torch.nn.functional import cross_entropy
 
 from deepperm.data.files import ImageFiles
 from deepperm.data.images import in_pixels
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
+from deepperm.data.split import Split
+from deepperm.errors import UserError
 from deepperm.figures import curves
 from deepperm.figures.parts import boxed_images, part_crops
 from deepperm.nn import Backbone
-from deepperm.parts import Described, Describer, Discovery, PartModel
+from deepperm.parts import Baseline, Described, Describer, Discovery, PartModel
 from deepperm.parts.encodings import Summary, stack_summaries, summarise
+from deepperm.progress import progress
 from deepperm.tasks.described import DescribedImages
 from deepperm.tasks.found import FoundParts
 from deepperm.tasks.labels import assess_classes, confusion
-from deepperm.tasks.streaming import batches, class_table, progress
+from deepperm.tasks.streaming import batches, class_table
 from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, join, spread
 
 SHOWN = 4  # parts for each image or class in pictures and tables
@@ -36,6 +39,7 @@ class PartClassifier(Task):
     Args:
         classifier: makes a `PartModel` from the numbers of classes and parts, and the descriptors' depth.
         leave_out: encode a training image with parts that were fitted without it, as a test image is.
+        baseline: the full-image descriptor that the parts are compared with. See `Baseline`.
     """
 
     objective = "val/accuracy"
@@ -50,19 +54,21 @@ class PartClassifier(Task):
         leave_out: bool = True,
         seed: int = 0,
         schedule: Schedule | None = None,
+        baseline: str = "best",
     ) -> None:
         super().__init__(backbone, schedule)
         if not backbone.frozen:
-            raise ValueError("parts need backbone.frozen=true, as the descriptors are computed once")
+            raise UserError("parts need backbone.frozen=true, as the descriptors are computed once")
         regions = getattr(describer.regions, "count", None)
         if regions is not None and discovery.parts * discovery.capacity > regions:
-            raise ValueError(
+            raise UserError(
                 f"model.discovery.parts={discovery.parts} of capacity {discovery.capacity} "
                 f"don't fit in model.describer.regions.count={regions}"
             )
         self.describer, self.discovery, self.classes = describer, discovery, list(classes)
         self.leave_out, self.seed = leave_out, seed
         self.model = classifier(len(classes), discovery.parts, describer.width(backbone))
+        self.baseline = Baseline(len(classes), self.model.costs, baseline)
         self.objectives: dict[str, Tensor] = {}
         self._described = cache(lambda files: DescribedImages(files, self.backbone, self.describer))
 
@@ -106,11 +112,15 @@ class PartClassifier(Task):
             return (self._found.without(number, shared) if self.leave_out and number < training else shared)[parts]
 
         summaries = self._summarise(len(places), image, models)
-        self.model.fit_classifier(image, summaries, torch.cat([split.targets for split in splits]), training, models)
+        targets = torch.cat([split.targets for split in splits])
+        self.model.fit_classifier(image, summaries, targets, training, models)
+        self._fit_baseline(places, targets, training)
 
     def observe(self, batch: Batch, split: Split) -> Seen:
         images = self._described(split.images)
-        return join([self._judge(images[index]) for index in batch["index"].tolist()])
+        indices = batch["index"].tolist()
+        baseline = [self.baseline(images.full_image(index, self.baseline.descriptor)) for index in indices]
+        return join([self._judge(images[index]) for index in indices]) | {"baseline": torch.stack(baseline)}
 
     def assess(self, seen: Seen, split: Split) -> Assessment:
         return assess_classes(seen, split, self.classes)
@@ -128,8 +138,8 @@ class PartClassifier(Task):
             )
         return figures
 
-    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
-        files = ImageFiles.at(source, self.describer.size, "long")
+    def answer(self, files: ImageFiles, *, batch_size: int, **options: Any) -> Prediction:
+        files = files.resized(self.describer.size, "long")
         scores, reasons = torch.empty(len(files), len(self.classes)), []
         for index, image in enumerate(x for batch in batches(files, batch_size) for x in batch):
             seen = self._judge(self.describer(self.backbone, image.to(self.device)))
@@ -144,6 +154,18 @@ class PartClassifier(Task):
         for number in progress(self.share(count), description):
             work(number)
         self.trainer.strategy.barrier()
+
+    def _fit_baseline(self, places: list[tuple[DescribedImages, int]], targets: Tensor, training: int) -> None:
+        def describe(descriptor: str) -> Tensor:
+            def vector(number: int) -> Tensor:
+                images, index = places[number]
+                return images.full_image(index, descriptor)
+
+            self._share_out(len(places), vector, "Describing full images")
+            return torch.stack([vector(number) for number in range(len(places))])
+
+        self.baseline.fit(describe, targets, training)
+        self.print(f"The baseline is an SVM on the full image's {self.baseline.descriptor} descriptor.")
 
     def _summarise(self, count: int, image: Callable[[int], Described], models: Callable[[int], Tensor]) -> Summary:
         def summary(number: int) -> Summary:
@@ -164,7 +186,6 @@ class PartClassifier(Task):
         boxes = image.boxes[verdict.summary.best]
         return {
             "scores": verdict.scores[None],
-            "baseline": verdict.baseline[None],
             "reasons": [list(zip(parts.tolist(), weights.tolist(), boxes[parts].tolist(), strict=True))],
             "peaks": verdict.summary.scores[None, :, 0].clone(),
             "boxes": boxes[None].half(),

@@ -11,7 +11,9 @@ from torch.testing import assert_close
 
 from deepperm import linear_assignment, sinkhorn
 from deepperm.assignment import permutation_matrix
+from deepperm.errors import UserError
 from deepperm.nn import AlexNet, LexicalHead, PositionHead, ScoreHead, SigmoidLoss, SinkhornLoss, SmallCNN, Timm
+from deepperm.nn.detector import faster_rcnn
 from deepperm.nn.pixels import pixel_loss
 from deepperm.nn.probe import fit_probe
 from deepperm.nn.saliency import saliency
@@ -135,3 +137,52 @@ def test_the_pixel_loss_is_cross_entropy_on_enlarged_logits(cells, pixels):
     with torch.autocast("cpu"):
         loss = pixel_loss(logits, masks.byte(), 4)
     assert_close([loss, *torch.autograd.grad(loss, logits)], [expected, *torch.autograd.grad(expected, logits)])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (partial(Timm, "resnet5o"), "no model with the name 'resnet5o': did you mean resnet50"),
+        (partial(Timm, "?"), "list_models"),
+        (partial(Timm, "resnet18.a1_in1"), "did you mean resnet18.a1_in1k"),
+        (partial(Timm, "resnet200"), "no weights for 'resnet200'"),
+        (partial(RESNET, stage=5), "backbone.stage must be null or from -5 to 4"),
+        (partial(VIT, stage=-13), "backbone.stage must be null or from -12 to 11"),
+        (partial(SmallCNN, [4], [1, 2]), "equally long"),
+        (partial(SmallCNN, [4], [0]), "positive numbers"),
+        (partial(SmallCNN, [], []), "positive numbers"),
+        (partial(SmallCNN, grid=[2]), "grid must be"),
+        (partial(AlexNet, stride=0), "stride must be"),
+        (partial(ScoreHead, 6, 2, cells=4), "doesn't divide"),
+        (partial(ScoreHead, 6, 2, cells=0), "doesn't divide"),
+        (partial(LexicalHead, 6, 2, codes=1), "codes must be"),
+        (partial(PositionHead, 6, 2, layers=1, hidden=8, heads=3), "multiple of heads"),
+        (lambda: faster_rcnn(SmallCNN(), 2, 64, depth=12), "multiple of 8"),
+        (lambda: faster_rcnn(SmallCNN(), 2, 64, proposals=0), "at least 1"),
+    ],
+)
+def test_a_bad_setting_is_a_user_error(make, message):
+    with pytest.raises(UserError, match=message):
+        make()
+
+
+def test_a_model_that_timm_cannot_cut_is_named(monkeypatch):
+    monkeypatch.delattr("timm.models.ResNet.forward_intermediates")
+    with pytest.raises(UserError, match="can't cut resnet10t"):
+        RESNET(stage=-2)
+
+
+@pytest.mark.parametrize(
+    ("name", "stage", "width"),
+    [("resnet10t", -2, 512), ("mobilenetv3_small_050", -2, 1024), ("vit_tiny_patch16_224", 3, 2 * 192)],
+)
+def test_the_last_layer_is_that_of_the_uncut_network(name, stage, width):
+    cut, images = Timm(name, False, frozen=True, stage=stage), torch.rand(2, 3, 224, 224)
+    vectors, classifier_input = cut.last_layer(images), cut.network(cut.normalise(images))
+    assert vectors.shape == (2, width)
+    assert_close(vectors[:, : classifier_input.shape[1]], classifier_input)
+
+
+def test_the_input_size_is_the_published_one_unless_set():
+    assert (RESNET().input_size, RESNET().crop_share) == (176, 0.875)
+    assert VIT(size=96).input_size == 96

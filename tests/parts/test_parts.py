@@ -10,8 +10,10 @@ from torch.testing import assert_close
 from deepperm.assignment import GFB, IPFP, ISA, Hungarian, PartProblem
 from deepperm.data.demo import demo_scenes
 from deepperm.data.images import read_image
+from deepperm.errors import UserError
 from deepperm.nn import AlexNet, Backbone, SmallCNN, Timm
 from deepperm.parts import (
+    Baseline,
     Described,
     Describer,
     Discovery,
@@ -82,9 +84,9 @@ def test_degenerate_classes():
         Discovery(parts=31)(positives, negatives, whitening)
     flat = moments([torch.randn(3, 8)])
     assert Whitening.from_moments(flat, 0.1).matrix.isfinite().all()
-    with pytest.raises(ValueError, match="singular: raise ridge"):
+    with pytest.raises(UserError, match="singular: raise ridge"):
         Whitening.from_moments(flat, 0)
-    with pytest.raises(ValueError, match="same descriptor"):
+    with pytest.raises(UserError, match="same descriptor"):
         Whitening.from_moments(moments([torch.ones(5, 8)]), 1)
 
 
@@ -111,7 +113,7 @@ def test_regions_are_repeatable_and_inside():
 
 def test_opencv_without_contrib_is_named(monkeypatch):
     monkeypatch.delattr("cv2.ximgproc", raising=False)
-    with pytest.raises(ValueError, match="contrib build"):
+    with pytest.raises(UserError, match="contrib build"):
         SelectiveSearch()
 
 
@@ -168,15 +170,20 @@ def test_the_blocked_classifier_is_an_svm_on_the_explicit_codes(encoding, block,
         torch.cat([explicit_code(kind, x.float(), boxes, model.discovered, model.mean, 30) for kind in kinds], 1)
         / len(kinds) ** 0.5
     )
-    for field, features in (
-        ("scores", code),
-        ("baseline", explicit_code("whole", x.float(), boxes, model.discovered, model.mean, 30)),
+    baseline = Baseline(3, [2.0])
+    baseline.fit(lambda _: x[:30].float().mean(1), one_hot(labels[:30]).bool(), 30)
+    for score, features in (
+        (lambda image: model(image).scores, code),
+        (
+            lambda image: baseline(image.whole),
+            explicit_code("whole", x.float(), boxes, model.discovered, model.mean, 30),
+        ),
     ):
         expected = [
             SVC(C=2, kernel="linear").fit(features[:30], labels[:30] == k).decision_function(features[30:])
             for k in range(3)
         ]
-        ours = torch.stack([getattr(model(image), field) for image in images[30:]])
+        ours = torch.stack([score(image) for image in images[30:]])
         assert_close(ours, torch.stack([torch.as_tensor(column) for column in expected], 1).float(), atol=5e-3, rtol=0)
 
 
@@ -200,3 +207,19 @@ def test_mirrored_regions_stay_in_their_place(crop):
         Describer(RandomSquares(9), crop=crop, square_root=False, mirror=m)(backbone, image) for m in (False, True)
     )
     assert_close(mirrored, plain, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (partial(RandomSquares, 0), "count ≥ 1"),
+        (partial(Describer, RandomSquares(), size=0), "size and crop"),
+        (partial(Discovery, parts=0), "parts must be"),
+        (partial(Discovery, absence=1), "absence must be"),
+        (partial(PartModel, 2, 2, 4, "bob"), "encoding must be"),
+        (partial(PartModel, 2, 2, 4, costs=[0]), "must be positive"),
+    ],
+)
+def test_a_bad_setting_is_a_user_error(make, message):
+    with pytest.raises(UserError, match=message):
+        make()

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from tests.commands import (
+    SHORT,
     TINY_PROBE,
     command,
     files_of,
@@ -86,8 +87,8 @@ def test_other_data_is_scored_without_what_the_model_saw():
     assert scored_in("scored") == unseen | {"c0/new.png"}
 
 
-def unfinished_run(here):
-    folder = shutil.copytree(KEPT / "unfinished", here / "run")
+def unfinished_run(here, name="unfinished"):
+    folder = shutil.copytree(KEPT / name, here / "run")
     (folder / "config.yaml").write_text((folder / "config.yaml").read_text().replace("DATA/", f"{here}/"))
     return folder
 
@@ -126,6 +127,14 @@ def test_the_unfinished_run_finishes_with_the_weights_that_it_would_have_had(her
     assert_close(weights_of(folder), weights_of(KEPT / "rank_position"), atol=1e-4, rtol=1e-3)
     command("evaluate", "checkpoint=run/model.ckpt", "trainer=cpu", "output=scored")
     assert metrics_of("scored").items() <= metrics_of(folder).items()
+
+
+def test_an_unfinished_part_classifier_ends_as_it_would_have(here, capsys):
+    unfinished_run(here, "unfinished_parts")
+    command("train", *SHORT, *MODELS["parts_refined"].split(), "output=run")
+    assert "Resuming" in capsys.readouterr().out
+    expected = pd.read_csv(KEPT / "parts_refined/answers.csv")
+    pd.testing.assert_frame_equal(predictions("run/model.ckpt"), expected, check_dtype=False, atol=1e-4)
 
 
 def test_an_export_has_the_same_weights():

@@ -10,6 +10,7 @@ backbone:
   frozen: true
 model:
   leave_out: false
+  baseline: pooled
   describer:
     size: 768
     square_root: false

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from deepperm.data.files import ImageFiles, Images
 from deepperm.data.images import in_pixels
-from deepperm.data.module import Batch, Split
+from deepperm.data.module import Batch
+from deepperm.data.split import Split
 from deepperm.figures import Box, Panel, in_rows, sheet
 from deepperm.metrics import VOCDetectionAP
 from deepperm.nn import Backbone
@@ -71,8 +71,8 @@ class Detector(Task):
     def draw(self, seen: Seen, split: Split) -> dict[str, Figure]:
         return dict(self._sheet(split.images, [self._boxes(found) for found in seen["found"]]))
 
-    def answer(self, source: str | Path, *, batch_size: int, **options: Any) -> Prediction:
-        files = ImageFiles.at(source, self.size, "short")
+    def answer(self, files: ImageFiles, *, batch_size: int, **options: Any) -> Prediction:
+        files = files.resized(self.size, "short")
         found = [
             self._boxes(own) for batch in batches(files, batch_size) for own in self([x.to(self.device) for x in batch])
         ]
