@@ -3,6 +3,7 @@
 hydra:
   sweeper:
     params:
+      model.baseline: pooled
       model.describer.mirror: "false"
       model.describer.regions.count: 128
       model.discovery.parts: 16

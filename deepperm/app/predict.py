@@ -37,11 +37,11 @@ def predict(
         raise OSError(f"can't write to output={folder}: {error.strerror}") from None
     with staging as name, torch.no_grad():
         stage = Path(name)
-        prediction, skipped = model.predict_files(
+        prediction = model.predict_files(
             source, masks=lambda file, mask: _write(mask, stage, f"masks/{file}"), **options
         )
-        if skipped:
-            write_csv(pd.DataFrame({"problem": skipped}), stage / "skipped.csv")
+        if prediction.skipped:
+            write_csv(pd.DataFrame({"problem": prediction.skipped}), stage / "skipped.csv")
         for title, picture in itertools.islice(prediction.pictures, pictures):
             _write(picture, stage, title)
         write_csv(prediction.table, stage / "predictions.csv")
@@ -54,8 +54,8 @@ def predict(
             shutil.move(stage / file, folder / file)
     for note in prediction.notes:
         print(note)
-    if skipped:
-        print(f"Skipped {len(skipped):,}, as {folder / 'skipped.csv'} lists: {some(skipped)}")
+    if prediction.skipped:
+        print(f"Skipped {len(prediction.skipped):,}, as {folder / 'skipped.csv'} lists: {some(prediction.skipped)}")
     print(f"{len(prediction.table):,} rows in {folder / 'predictions.csv'}")
 
 

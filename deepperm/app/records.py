@@ -16,7 +16,7 @@ from deepperm.app.tables import write_csv
 from deepperm.data import Data
 from deepperm.data.fingerprints import FINGERPRINT
 from deepperm.data.splits import Evaluation, Record, Resumption, Splitter
-from deepperm.errors import UserError
+from deepperm.errors import UserError, some
 from deepperm.storage.atomic import write_bytes
 from deepperm.storage.ledger import Ledger
 
@@ -71,15 +71,17 @@ def of_model(stored: dict[str, Any], path: Path, places: Config, trust: bool, no
     moved = not _is_there(settings)
     settings = settings | (places if moved else {}) | {"workers": 0, "skip_bad": True}
     if record:
-        return _whole_record(settings, Resumption(record=record))
+        return _read_whole(settings, Resumption(record=record)).record
     run = format_1.run_beside(path, stored)
     pretrained = _pretraining(run | {"trust": trust}, notes) if run else NOTHING
-    record = _whole_record(settings, Splitter(format_1=True, facts=stored["facts"], pretrained=pretrained))
+    data = _read_whole(settings, Splitter(format_1=True, facts=stored["facts"], pretrained=pretrained))
+    record = data.record
     tested = format_1.tested_names(path.parent) if run and "digits" not in settings else None
     if tested is None:
-        notes.append(
-            f"{path} has no record of its data, which is taken to be {settings.get('root', 'the same')}, unchanged"
-        )
+        if data.skipped:
+            raise UserError(f"{path} has no record of its splits, and its data has changed: {some(data.skipped)}")
+        source = settings.get("root", "the same")
+        notes.append(f"{path} has no record of its data, which is taken to be {source}, unchanged")
         return record
     if moved and not np.isin(tested, record.names).any():  # this is other data
         return record.select(np.zeros(0, int))
@@ -121,10 +123,10 @@ def _pretraining(config: Config, notes: list[str]) -> np.ndarray:
         raise UserError(f"can't tell which images pretrained={path} has seen: {error}") from error
 
 
-def _whole_record(settings: Config, splitter: Splitter) -> Record:
+def _read_whole(settings: Config, splitter: Splitter) -> Data:
     data = instances.make(settings, "data", splitter=splitter)
     data.complete_record()
-    return data.record
+    return data
 
 
 def _is_there(data: Config) -> bool:

@@ -61,9 +61,9 @@ class VOC(Data):
         data_folder(self.folder, layout, *lists)
         training, testing = (read_list(self.folder / name) for name in lists)
         self.divide(self._listing(training, testing, size))
-        if train == test:
+        if train == test and self.splits["test"].copies is not None:
             self.splits["test"].copies = None
-            self.notes[:] = [f"data.test={test} is the training list: the figures measure the fit, and nothing more"]
+            self.notes[-1] = f"data.test={test} is the training list: the figures measure the fit, and nothing more"
         self.facts = {"classes": CLASSES, "size": size}
 
     def read(self, name: str, image: Path) -> tuple[Any, object]:

@@ -3,7 +3,8 @@
 from deepperm.tasks.parts import PartClassifier
 from deepperm.tasks.permutation import Jigsaw
 from deepperm.tasks.ranking import Ranker
-from deepperm.tasks.task import Schedule, Task
+from deepperm.tasks.schedule import Schedule
+from deepperm.tasks.task import Task
 from deepperm.tasks.transfer.classification import Classifier
 from deepperm.tasks.transfer.detection import Detector
 from deepperm.tasks.transfer.probe import Probe

@@ -25,8 +25,10 @@ from deepperm.progress import progress
 from deepperm.tasks.described import DescribedImages
 from deepperm.tasks.found import FoundParts
 from deepperm.tasks.labels import assess_classes, confusion
+from deepperm.tasks.prediction import Prediction
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import batches, class_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, join, spread
+from deepperm.tasks.task import Assessment, Seen, Task, join, spread
 
 SHOWN = 4  # parts for each image or class in pictures and tables
 

@@ -18,9 +18,11 @@ from deepperm.figures import Panel, sheet
 from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
 from deepperm.tasks.head_limits import check_head_size
 from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
+from deepperm.tasks.prediction import Prediction
 from deepperm.tasks.puzzle_input import holds_tiles
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import batches, file_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, spread
+from deepperm.tasks.task import Assessment, Seen, Task, spread
 
 
 class Jigsaw(Task):

@@ -23,8 +23,10 @@ from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
 from deepperm.tasks.head_limits import check_head_size
 from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
+from deepperm.tasks.prediction import Prediction
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import apply, file_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, measure, spread
+from deepperm.tasks.task import Assessment, Seen, Task, measure, spread
 
 CHUNK_SEQUENCES = 1024  # the most sequences that pass through the head at once in evaluation
 CHUNK_SCORES = 2**18  # the most scores that they may have

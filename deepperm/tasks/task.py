@@ -1,9 +1,7 @@
 """What every job shares: optimisation, evaluation that doesn't depend on the processes, and prediction."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,16 +13,14 @@ from matplotlib.figure import Figure
 from torch import Tensor, distributed
 
 from deepperm.data.files import ImageFiles
-from deepperm.data.images import ImageError
-from deepperm.data.intake import refuse_bad, unusable
 from deepperm.data.module import Batch, Data
-from deepperm.data.pixel_range import PixelRange, check_range
+from deepperm.data.pixel_range import PixelRange
 from deepperm.data.split import Split, take
-from deepperm.errors import ScoresError, UserError, did_you_mean, some
+from deepperm.errors import ScoresError, UserError, some
 from deepperm.nn import Backbone
+from deepperm.tasks.prediction import Prediction, answer_files
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import cached_features
-
-PREDICT_OPTIONS = ("batch_size", "masks", "pixel_range", "saliency", "skip_bad", "tiles")
 
 Seen = dict[str, Any]
 """What a model made of some images: for each key, a tensor or a list with one entry an image."""
@@ -35,46 +31,6 @@ class Assessment(NamedTuple):
     chance: dict[str, float]
     table: pd.DataFrame
     """A row for each image."""
-
-
-@dataclass
-class Prediction:
-    """The answers for some files. Pictures and masks are made on demand, as there may be many."""
-
-    table: pd.DataFrame
-    pictures: Iterator[tuple[str, Figure | Tensor]] = field(default_factory=lambda: iter(()))
-    notes: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """An optimizer whose rate rises linearly for the `warmup` share of training, then falls along a cosine.
-
-    Args:
-        backbone_scale: the backbone's rate, as a share of the optimizer's.
-    """
-
-    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
-    backbone_scale: float = 1.0
-    warmup: float = 0.1
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.warmup < 1 or self.backbone_scale < 0:
-            raise UserError(f"warmup must be in [0, 1) and backbone_scale at least 0, unlike in {self}")
-        try:
-            self.optimizer([torch.zeros(1)])
-        except (RuntimeError, ValueError) as error:
-            raise UserError(f"optimizer: {error}") from error
-
-    def factor(self, step: int, steps: float) -> float:
-        if math.isinf(steps) or steps <= 0:
-            return 1.0
-        rising = math.ceil(self.warmup * steps)
-        return (
-            (step + 1) / rising
-            if step < rising
-            else (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
-        )
 
 
 class Task(LightningModule):
@@ -115,31 +71,17 @@ class Task(LightningModule):
 
     def predict(self, source: str | Path, batch_size: int = 32, **options: Any) -> pd.DataFrame:
         """The answers for an image file or a folder of them, as `deepperm-predict` writes them."""
-        prediction, skipped = self.predict_files(source, batch_size=batch_size, **options)
-        if skipped:
-            warnings.warn(f"Skipped {len(skipped):,}: {some(skipped, 100)}", stacklevel=2)
+        prediction = self.predict_files(source, batch_size=batch_size, **options)
+        if prediction.skipped:
+            warnings.warn(f"Skipped {len(prediction.skipped):,}: {some(prediction.skipped, 100)}", stacklevel=2)
         return prediction.table
 
+    @torch.no_grad()
     def predict_files(
-        self, source: str | Path, *, skip_bad: bool = False, pixel_range: Sequence[float] | None = None, **options: Any
-    ) -> tuple[Prediction, list[str]]:
-        """The answers with their pictures, and what is wrong with each file that was skipped."""
-        for name in options.keys() - PREDICT_OPTIONS:
-            raise UserError(f"{name} is no option of predict: {did_you_mean(name, PREDICT_OPTIONS)}")
-        files = ImageFiles.at(source)
-        files.pixel_range = check_range(pixel_range, "pixel_range") or self.pixel_range
-        faults = unusable(files) if skip_bad else {}
-        if len(faults) == len(files):
-            raise UserError(f"no file in {source} can be used: {some(list(faults.values()))}")
-        try:
-            with torch.no_grad():
-                sound = files.subset([index for index in range(len(files)) if index not in faults])
-                prediction = self.eval().answer(sound, **options)
-        except ImageError:
-            refuse_bad(list(unusable(files).values()), "skip_bad")
-            raise
-        _check_finite(prediction.table.filter(regex="^(score/|confidence$)").to_numpy(float, copy=True))
-        return prediction, list(faults.values())
+        self, source: str | Path, pixel_range: Sequence[float] | None = None, **options: Any
+    ) -> Prediction:
+        """The answers with their pictures."""
+        return answer_files(self.eval().answer, source, pixel_range or self.pixel_range, **options)
 
     @property
     def data(self) -> Data:
@@ -209,9 +151,9 @@ class Task(LightningModule):
         split = self.data.splits[name]
         if len(seen["index"]) < len(split.images):
             raise UserError(f"every {name} image counts: trainer.limit_{name}_batches must be 0 or left out")
-        _check_finite(
-            *self.parameters(), *self.buffers(), *(value for value in seen.values() if isinstance(value, Tensor))
-        )
+        tensors = *self.parameters(), *self.buffers(), *(own for own in seen.values() if isinstance(own, Tensor))
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise ScoresError("the model's weights or scores are not finite")
         self.seen[name], self.assessments[name] = seen, self.assess(seen, split)
         if name == "test" and not self.assessments[name].metrics:
             raise UserError("the test images have no two different labels, so there is nothing to score")
@@ -228,11 +170,6 @@ class Task(LightningModule):
             return Assessment({}, whole.chance, table)
         unseen = self.assess({key: take(column, kept) for key, column in seen.items()}, split.select(kept))
         return unseen._replace(table=table)
-
-
-def _check_finite(*arrays: Tensor | np.ndarray) -> None:
-    if not all(torch.as_tensor(array).isfinite().all() for array in arrays):
-        raise ScoresError("the model's weights or scores are not finite")
 
 
 def join(batches: list[Seen]) -> Seen:

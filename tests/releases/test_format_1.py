@@ -72,6 +72,11 @@ def test_a_model_is_tested_on_its_own_test_images(name):
         assert list(table.get("seen_in_training", [False] * len(table))) == copies
 
 
+def test_a_missing_file_shows_that_the_splits_cannot_be_made_again():
+    Path("photos/c0/00.png").unlink()
+    assert "its data has changed" in refusal("evaluate", f"checkpoint={KEPT / 'rank_position/model.ckpt'}")
+
+
 def test_moved_data_is_split_as_it_was():
     shutil.move("photos", "moved")
     evaluate("parts_encodings", "data.root=moved")

@@ -35,7 +35,7 @@ def answer(tmp_path):
             Image.fromarray(image.permute(1, 2, 0).numpy()).save(tmp_path / f"{n:02}.{suffix}")
         puzzle = {"rows": grid, "columns": grid, "cell": 20, "tile": 16}
         model = Jigsaw(SmallCNN(widths=[4], strides=[2]), PositionHead, SinkhornLoss(), puzzle)
-        return model.predict_files(tmp_path, batch_size=4, **options)[0]
+        return model.predict_files(tmp_path, batch_size=4, **options)
 
     return predict
 

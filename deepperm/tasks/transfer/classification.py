@@ -15,8 +15,10 @@ from deepperm.figures import Panel, in_rows, sheet
 from deepperm.metrics import MeanAveragePrecision
 from deepperm.nn import Backbone
 from deepperm.tasks.labels import label_sheet, named
+from deepperm.tasks.prediction import Prediction
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import apply, class_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, measure, spread
+from deepperm.tasks.task import Assessment, Seen, Task, measure, spread
 
 
 class Classifier(Task):

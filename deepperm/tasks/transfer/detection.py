@@ -16,8 +16,10 @@ from deepperm.figures import Box, Panel, in_rows, sheet
 from deepperm.metrics import VOCDetectionAP
 from deepperm.nn import Backbone
 from deepperm.nn.detector import faster_rcnn
+from deepperm.tasks.prediction import Prediction
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import batches, file_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, measure, spread
+from deepperm.tasks.task import Assessment, Seen, Task, measure, spread
 
 
 class Detector(Task):

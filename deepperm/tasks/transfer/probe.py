@@ -14,8 +14,9 @@ from deepperm.errors import UserError
 from deepperm.nn import Backbone
 from deepperm.nn.probe import fit_probe
 from deepperm.tasks.labels import assess_classes, draw_classes, label_sheet
+from deepperm.tasks.prediction import Prediction
 from deepperm.tasks.streaming import apply, class_table
-from deepperm.tasks.task import Assessment, Prediction, Seen, Task
+from deepperm.tasks.task import Assessment, Seen, Task
 
 
 class Probe(Task):

@@ -17,8 +17,10 @@ from deepperm.metrics.segmentation import VOID, mean_iou, pixel_counts
 from deepperm.nn import Backbone
 from deepperm.nn.pixels import pixel_loss
 from deepperm.tasks.labels import named
+from deepperm.tasks.prediction import Prediction
+from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.streaming import batches, file_table
-from deepperm.tasks.task import Assessment, Prediction, Schedule, Seen, Task, spread
+from deepperm.tasks.task import Assessment, Seen, Task, spread
 
 
 class Segmenter(Task):
