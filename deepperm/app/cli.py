@@ -72,7 +72,7 @@ def _launch(config: str, function: Callable[[Any], Any]) -> None:
     placement = Placement.find()
     if many and placement.processes > 1:
         raise UserError(f"start a sweep once, not on each rank of {placement.launcher}: see hydra/launcher=slurm")
-    arguments = [_quote_path(argument, many) for argument in arguments]
+    arguments = [_quote_path(argument, many) for argument in arguments if argument not in ("-m", "--multirun")]
     # argparse wants the overrides side by side.
     first = next((k for k, item in enumerate(arguments) if "=" in item and not item.startswith("-")), len(arguments))
     name = placement.run_name(arguments)

@@ -14,8 +14,10 @@ import torch
 
 from deepperm.app.folder import flat, stored_config
 from deepperm.app.instances import Config
+from deepperm.data import Data
+from deepperm.data.files import ImageFiles
 from deepperm.data.splits import Record
-from deepperm.data.splits.splitters import with_copies
+from deepperm.errors import UserError, some
 from deepperm.nn.detector import ESTIMATED
 from deepperm.parts.baseline import DESCRIPTORS
 
@@ -81,10 +83,32 @@ def tested_names(folder: Path) -> np.ndarray | None:
     return np.array([os.fsencode(name) for name in table["file"].str.replace(r"^'(?=[=@+-])", "", regex=True)])
 
 
-def corrected(record: Record, tested: np.ndarray) -> Record:
-    """If the data has changed, splitting it again says nothing. Then all but the `tested` images count as seen."""
+def corrected(record: Record, tested: np.ndarray) -> Record | None:
+    """If the data has changed, splitting it again says nothing. Then all but the `tested` images count as seen.
+
+    They are known by their paths or, in other folders, by their file names. None if they aren't there at all.
+    """
     if set(record.names[record.splits == "test"].tolist()) == set(tested.tolist()):
         return record
     is_test = np.isin(record.names, tested) & ((record.given == "test") | ("test" not in record.given))
+    if not is_test.any():
+        now, then = (np.char.rpartition(names, b"/")[:, 2] for names in (record.names, tested))
+        is_test = np.isin(now, then)
+        if is_test.sum() != len(tested):
+            return None
     record = replace(record, splits=np.where(is_test, "test", "train"))
-    return with_copies(record, *record.pictures(record.pretrained, similar=True))
+    return record.with_copies(record.match(record.pretrained, similar=True))
+
+
+def refuse_edits(data: Data, settings: Config, checkpoint: Path) -> None:
+    """Without a record, only the files' dates can show a change. If all are new, the data was merely copied."""
+    images = [split.images for split in data.splits.values() if isinstance(split.images, ImageFiles)]
+    paths = [files.path(index) for files in images for index in range(len(files))]
+    paths += [Path(settings["labels"])] if settings.get("labels") else []
+    saved = checkpoint.stat().st_mtime
+    newer = [path for path in paths if path.stat().st_mtime > saved]
+    if data.skipped or 0 < len(newer) < len(paths):
+        raise UserError(
+            f"{checkpoint} has no record of its splits, and its data has changed since: {some(data.skipped or newer)}. "
+            "Train again or, if the data is as it was, touch the checkpoint"
+        )

@@ -30,7 +30,7 @@ class OnlineProbe(Callback):
         pool, record = folders.splits["train"], folders.record.select(folders.record.splits == "train")
         held_out = [run.splits[name].images.names for name in ("val", "test") if name in run.splits]
         given = np.where(np.isin(record.names, np.concatenate(held_out)), "", "train")
-        pictures, barred = record.pictures(record.pretrained, run.similar)
+        pictures, barred, _ = record.match(record.pretrained, run.similar)
         splits = Carving(0.25, strata=pool.targets.long().argmax(1).numpy())(given, pictures, barred)
         if "val" not in splits:
             raise UserError(f"callbacks=probe needs more training images in {self.root}")

@@ -16,7 +16,7 @@ from deepperm.app.tables import write_csv
 from deepperm.data import Data
 from deepperm.data.fingerprints import FINGERPRINT
 from deepperm.data.splits import Evaluation, Record, Resumption, Splitter
-from deepperm.errors import UserError, some
+from deepperm.errors import UserError
 from deepperm.storage.atomic import write_bytes
 from deepperm.storage.ledger import Ledger
 
@@ -34,7 +34,7 @@ def for_run(config: Config, folder: Path) -> Splitter:
             record = Record.from_bytes((folder / "record.npz").read_bytes())
         if record and not record.format_1:
             return Resumption(record=record)
-        stored = checkpoint.read(folder / ("last.ckpt" if (folder / "last.ckpt").exists() else "model.ckpt"), True)
+        stored = checkpoint.read(_checkpoint_in(folder), trust=True)
         if record := record or checkpoint.record_of(stored):
             return Resumption(record=record, facts=stored["facts"] if record.format_1 else {})
         notes.append("This run began without a record of its data, which is taken to be unchanged")
@@ -78,14 +78,18 @@ def of_model(stored: dict[str, Any], path: Path, places: Config, trust: bool, no
     record = data.record
     tested = format_1.tested_names(path.parent) if run and "digits" not in settings else None
     if tested is None:
-        if data.skipped:
-            raise UserError(f"{path} has no record of its splits, and its data has changed: {some(data.skipped)}")
+        format_1.refuse_edits(data, settings, path)
         source = settings.get("root", "the same")
         notes.append(f"{path} has no record of its data, which is taken to be {source}, unchanged")
         return record
-    if moved and not np.isin(tested, record.names).any():  # this is other data
-        return record.select(np.zeros(0, int))
-    return format_1.corrected(record, tested)
+    if corrected := format_1.corrected(record, tested):
+        return corrected
+    if not moved:
+        raise UserError(f"{path} has no record of its splits, and none of its test images is in {settings['root']}")
+    notes.append(
+        f"Warning: {path} has no record of its data, and that is gone. Nothing tells whether it saw these images"
+    )
+    return record.select(np.zeros(0, int))
 
 
 def store(data: Data, ledger: Ledger) -> None:
@@ -95,8 +99,10 @@ def store(data: Data, ledger: Ledger) -> None:
         write_csv(pd.DataFrame({"problem": data.skipped}), ledger.reserve("skipped.csv"))
 
 
-def bind_start(data: Data, start: str, config: Config) -> None:
-    """Note the hash of the starting weights, or refuse if the run began from others."""
+def bind(data: Data, start: str, config: Config, folder: Path) -> None:
+    """Note the hash of the starting weights, or refuse if the run in `folder` began from others."""
+    if data.splitter.format_1 and data.splitter.record is None:
+        format_1.refuse_edits(data, config["data"], _checkpoint_in(folder))
     if isinstance(data.splitter, Resumption) and data.record.start != start:
         source = f"pretrained={config['pretrained']}" if config["pretrained"] else "the backbone"
         raise UserError(f"the weights of {source} have changed since the run began: choose another output")
@@ -109,13 +115,13 @@ def _pretraining(config: Config, notes: list[str]) -> np.ndarray:
         return NOTHING
     path = Path(config["pretrained"]).expanduser()
     if not path.exists():
-        notes.append(f"{path} is gone, so nothing tells what the pretraining saw")
+        notes.append(f"Warning: {path} is gone, so nothing tells what the pretraining saw")
         return NOTHING
     stored = checkpoint.read(path, trust=True)  # `of_model` checks what it builds
     own = stored["config"]["data"]
     alike = own["_target_"] in FOLDERS and config["data"]["_target_"] in FOLDERS
     if stored["record"] is None and not (alike or _is_there(own)):
-        notes.append(f"{path} has no record of its data, and {own['root']} is gone, so nothing tells what it saw")
+        notes.append(f"Warning: {path} has no record of its data, and {own['root']} is gone. Nothing tells what it saw")
         return NOTHING
     try:
         return of_model(stored, path, {"root": config["data"]["root"]} if alike else {}, config["trust"], notes).seen()
@@ -127,6 +133,10 @@ def _read_whole(settings: Config, splitter: Splitter) -> Data:
     data = instances.make(settings, "data", splitter=splitter)
     data.complete_record()
     return data
+
+
+def _checkpoint_in(folder: Path) -> Path:
+    return folder / ("last.ckpt" if (folder / "last.ckpt").exists() else "model.ckpt")
 
 
 def _is_there(data: Config) -> bool:

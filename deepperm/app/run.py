@@ -71,7 +71,7 @@ def _prepare(config: Config, folder: Path, placement: Placement) -> tuple[Data, 
     """The data and the untrained task. They must be those with which the run in `folder` began."""
     data = build.data(config, placement, records.for_run(config, folder))
     task = build.task(config, data)
-    records.bind_start(data, start.digest(task.backbone, config), config)
+    records.bind(data, start.digest(task.backbone, config), config, folder)
     return data, task
 
 

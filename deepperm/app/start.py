@@ -43,7 +43,13 @@ def load(backbone: Backbone, config: Config) -> None:
     if _is_file(config):
         stored = _stored(config)["state_dict"]
         weights = {key.removeprefix("backbone."): value for key, value in stored.items() if key.startswith("backbone.")}
-        checkpoint.load_weights(backbone, weights, f"pretrained={config['pretrained']}")
+        try:
+            checkpoint.load_weights(backbone, weights, f"pretrained={config['pretrained']}")
+        except UserError as error:
+            own = _stored(config)["config"]["model"]["backbone"]
+            raise UserError(
+                f"choose the backbone that was pretrained, {own.get('name', own['_target_'])}: {error}"
+            ) from None
 
 
 def digest(backbone: Backbone, config: Config) -> str:

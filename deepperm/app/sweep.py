@@ -128,9 +128,14 @@ def _wait_for_queue() -> None:
 
 
 def _summarise() -> list[dict[str, Any]]:
-    """Write and print the table, and return all records. A job that was refused a finished folder gets no row."""
-    paths = sorted(Start.folder.glob(f"{RECORDS}/*.json")) if Start.folder else []
-    records = {path.name: json.loads(path.read_text()) for path in paths}
-    if rows := sorted((own for name, own in records.items() if "again" not in name), key=lambda own: own["job"]):
-        import_heavy("deepperm.app.tables").summarise_sweep(rows, Start.folder)
-    return sorted(records.values(), key=lambda own: own["job"])
+    """Write and print the table, and return the jobs' records.
+
+    If a job was refused the folder of a finished one, the folder holds two sweeps, which one table mustn't mix.
+    """
+    paths = list(Start.folder.glob(f"{RECORDS}/*.json")) if Start.folder else []
+    records = sorted((json.loads(path.read_text()) for path in paths), key=lambda record: record["job"])
+    if any(path.name.endswith(".again.json") for path in paths):
+        print(f"{Start.folder} holds another sweep, whose summary stays as it is: choose another output")
+    elif records:
+        import_heavy("deepperm.app.tables").summarise_sweep(records, Start.folder)
+    return records

@@ -11,6 +11,7 @@ from deepperm.data.files import ImageFiles
 from deepperm.data.splits import Splitter
 from deepperm.data.splits.folders import SPLIT_NAMES
 from deepperm.data.table import Table
+from deepperm.errors import UserError
 
 
 class Catalogue:
@@ -64,6 +65,10 @@ class Catalogue:
 
     def split_column(self) -> list[str]:
         cells = self.table.columns.get("split", [])
+        for name, column in {} if cells or self.splitter.format_1 else self.table.columns.items():
+            if {"train"} < {SPLIT_NAMES.get(cell.lower()) for cell in column} <= {"train", "val", "test"}:
+                heading = self.table.headings[name]
+                raise UserError(f"{self.table.path}: column {heading} holds splits. Call it split, or remove it")
         for row, cell in enumerate(cells):
             if cell.lower() not in SPLIT_NAMES:
                 raise self.table.error(row, f"the split must be train, val or test, not {cell!r}")

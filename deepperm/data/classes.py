@@ -1,5 +1,6 @@
 """Images with class labels."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from deepperm.data.module import Data
 from deepperm.data.split import Split
 from deepperm.data.splits import Carving
 from deepperm.data.splitting import Listing
-from deepperm.errors import UserError, some
+from deepperm.errors import UserError, did_you_mean, some
 
 
 class ClassData(Data):
@@ -33,7 +34,8 @@ class ClassData(Data):
         carving = Carving(self.validation, test, targets.argmax(1))
         self.divide(Listing(Split(files, torch.from_numpy(targets)), given, labels, carving))
         if "train" in self.splits and not (trained := self.splits["train"].targets.any(0)).all():
-            raise UserError(f"class {classes[trained.int().argmin()]!r} in {files.root} has no training image")
+            name, others = classes[trained.int().argmin()], list(compress(classes, trained))
+            raise UserError(f"class {name!r} in {files.root} has no training image: {did_you_mean(name, others[:30])}")
         self.facts = {"classes": classes}
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> dict[str, Any]:
@@ -54,7 +56,9 @@ class ClassFolders(ClassData):
         names = self.splitter.find_images(folder)
         splits, classes, _ = self.splitter.read_layout(names)
         if len(strays := np.flatnonzero((classes == "") & self.splitter.wanted(splits))):
-            raise UserError(f"{folder / names[strays[0]]} is in no class folder")
+            raise UserError(
+                f"{folder / names[strays[0]]} is in no class folder: move images without a class out of data.root"
+            )
         self.divide_classes(ImageFiles(folder, names, None), classes[:, None].tolist(), splits, test)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,10 +21,9 @@ from deepperm.storage.cache import Cache, digest
 
 # Stored models hold fingerprints, so these numbers are part of the checkpoint format.
 SIDE, FREQUENCIES = 32, 8
-FINGERPRINT = np.dtype([("content", "<u8"), ("sketch", "i1", FREQUENCIES**2 + 3)])
-"""A hash of the file's bytes, and a sketch of the picture that re-saving and resizing hardly change."""
-SKETCH_UNITS = np.array([1 / 20, *[1 / 254] * (FREQUENCIES**2 - 1), *[1 / 64] * 3], np.float32)
-"""Of a sketch's contrast, pattern and mean colour. Sketches are compared by their distance in these units."""
+FINGERPRINT = np.dtype([("content", "<u8"), ("form", "<u4"), ("pattern", "i1", FREQUENCIES**2 - 1), ("tone", "<f2", 4)])
+"""Hashes of the file's bytes and of its size and format. Then a sketch that re-saving and resizing hardly change."""
+PATTERN_STEPS = 254
 
 ROW = np.dtype([("fingerprint", FINGERPRINT), ("values", "<f8", 3), ("readable", "?")])
 CHUNK, BATCH = 10_000, 100  # files in a cache entry, and in a thread's turn
@@ -61,6 +61,11 @@ def inspect(files: ImageFiles) -> Inspection:
 
 def file_sizes(files: ImageFiles) -> np.ndarray:
     return np.fromiter((size for size, *_ in _statuses(files)), np.int64, len(files))
+
+
+def sketch_points(fingerprints: np.ndarray) -> np.ndarray:
+    """The sketches as points, whose distances say how much the pictures differ."""
+    return np.hstack([fingerprints["pattern"] / np.float32(PATTERN_STEPS), fingerprints["tone"]], dtype=np.float32)
 
 
 def content_hash(content: bytes) -> int:
@@ -104,20 +109,22 @@ def _read_batch(files: ImageFiles, strict: bool = False) -> np.ndarray:
             image = picture.rgb(picture.own_range())  # that of the data set isn't known yet
             thumbnail = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, picture.box)
             thumbnails[index] = np.asarray(picture.upright(thumbnail))
-            rows[index] = (content_hash(content), 0), picture.values or np.nan, True
-    rows["fingerprint"]["sketch"][rows["readable"]] = _sketches(thumbnails[rows["readable"]])
+            form = zlib.crc32(f"{picture.stored_pixels} {picture.image.format}".encode())
+            rows[index] = (content_hash(content), form, 0, 0), picture.values or np.nan, True
+    read, fingerprints = rows["readable"], rows["fingerprint"]
+    fingerprints["pattern"][read], fingerprints["tone"][read] = _sketches(thumbnails[read])
     return rows
 
 
-def _sketches(thumbnails: np.ndarray) -> np.ndarray:
-    """The lowest frequencies of the brightness, at unit length, between their strength and the mean colour.
+def _sketches(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A pattern: the brightness's lowest frequencies, at unit length. A tone: their strength, and the mean colour.
 
-    Each is weighted by its frequency, since photos are much alike in the very lowest.
+    Each frequency is weighted by its height, since photos are much alike in the very lowest.
     """
     pixels = thumbnails.astype(np.float32)
     waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:FREQUENCIES]
     spectrum = waves @ (pixels @ np.array([0.299, 0.587, 0.114], np.float32)) @ waves.T
     pattern = (spectrum * np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])).reshape(-1, FREQUENCIES**2)[:, 1:]
     strength = np.linalg.norm(pattern, axis=1, keepdims=True) + 1
-    sketches = np.hstack([np.log(strength) / 2, pattern / strength, (pixels.mean((1, 2)) - 128) / 64])
-    return (sketches / SKETCH_UNITS).round().clip(-127, 127).astype(np.int8)
+    tone = np.hstack([np.log(strength) / 2, (pixels.mean((1, 2)) - 128) / 64])
+    return (PATTERN_STEPS * pattern / strength).round().clip(-127, 127), tone

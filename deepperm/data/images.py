@@ -22,6 +22,7 @@ MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors keep their history there
 
+HOT_PIXELS = 10  # at each end of an image's values, which may lie outside its range
 RIM = 2  # pixels along a resized image's edge for which the bicubic filter lacked neighbours
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 TO_UPRIGHT = {
@@ -130,7 +131,7 @@ class Picture:
             raise UserError(f"{span}, and nothing says which is white: set pixel_range=[BLACK,WHITE]")
         black, white = pixel_range or values.full_range()
         if not values.within((black, white)):
-            raise UserError(f"{span}, beyond pixel_range=[{black:g},{white:g}]")
+            raise UserError(f"{span}, beyond pixel_range=[{black:g},{white:g}], which you can set")
         if _is_deep(self.image):
             scaled = (np.asarray(self.image, np.float64) - black) * (255 / (white - black))
             return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
@@ -165,7 +166,9 @@ def _decode(content: bytes, size: Size = None, fit: Fit = "both") -> Picture:
         pixels = np.asarray(image)
         if not np.isfinite(pixels).all():
             raise UserError("holds NaN or infinite values")
-        values = Values(float(pixels.min()), float(pixels.max()), image.mode == "F")
+        outliers = min(pixels.size // 1000, HOT_PIXELS)
+        low, high = np.partition(pixels, [outliers, -1 - outliers], axis=None)[[outliers, -1 - outliers]].tolist()
+        values = Values(low, high, image.mode == "F")
     elif deep_colour:
         pixels = np.asarray(image.convert("RGB"))
         values = Values(256.0 * pixels.min(), 256.0 * pixels.max(), False)

@@ -14,7 +14,8 @@ from deepperm.errors import UserError, some
 
 KEYS = ("file", "class", "split", "group")
 IDENTIFIER = re.compile(
-    r"(?i:unnamed\W*\d*|#|n[or°]\.?|row|(.*[\W_])?(id|idx)|((row|image|file)[\W_]?)?(id|index))|.*[a-z](Id|ID)"
+    r"(?i:unnamed\W*\d*|#|n[or°]\.?|row|(row|image|file)?[\W_]?(id|index)|(.*[\W_])?(id|idx))|.*[a-z](Id|ID)"
+    r"|(?i:subject|person|patient|participant|identity|user|rater|session|fold)"
 )
 FEWEST_COUNTED = 12  # rows. Fewer may well be listed in the order of an attribute.
 

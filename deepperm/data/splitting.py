@@ -11,7 +11,6 @@ from deepperm.data.pixel_range import check_range
 from deepperm.data.split import Split
 from deepperm.data.splits import Carving, Evaluation, Record, Splitter
 from deepperm.data.splits.record import described, label_hashes
-from deepperm.data.splits.splitters import with_copies
 from deepperm.errors import UserError, some
 
 
@@ -78,7 +77,7 @@ class SplitData:
         """Read all files of a set that was too large for that before training."""
         if self.record.fingerprints is None:
             record = replace(self.record, fingerprints=inspect(self._files).fingerprints)
-            self.record = with_copies(record, *record.pictures(record.pretrained, self.similar))
+            self.record = record.with_copies(record.match(record.pretrained, self.similar))
             self._mark_copies()
 
     def _check(self, listing: Listing) -> tuple[np.ndarray, Record]:

@@ -95,7 +95,7 @@ def test_a_sweep_replaces_no_file_of_the_users(name):
 def test_a_second_sweep_leaves_the_first_ones_summary():
     process(*TRAIN, "-m", *TINY_DIGITS, "seed=1", "output=sweep")
     first = Path("sweep/summary.csv").read_text()
-    assert "seed=1, not 2" in process(*TRAIN, "-m", *TINY_DIGITS, "seed=2", "output=sweep", status=1)
+    assert "seed=1, not 3" in process(*TRAIN, *TINY_DIGITS, "-m", "seed=3,2", "output=sweep", status=1)
     assert Path("sweep/summary.csv").read_text() == first
     process(*TRAIN, "-m", *TINY_DIGITS, "seed=1,2", "output=sweep")
     assert pd.read_csv("sweep/summary.csv")["done"].tolist() == [2]

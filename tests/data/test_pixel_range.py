@@ -44,6 +44,13 @@ def test_one_range_serves_the_whole_set(tmp_path, dtype, white):
     assert_read_as_8_bits(module)
 
 
+def test_a_hot_pixel_does_not_darken_the_set(tmp_path):
+    root, pixels = write_deep(tmp_path, np.uint16, 4095), np.full((64, 64), 2000, np.uint16)
+    pixels[5, 5] = 65535
+    Image.fromarray(pixels).save(tmp_path / "a/hot.tiff")
+    assert ClassFolders(root).pixel_range == (0, 4095)
+
+
 def test_an_unusual_range_must_be_given(tmp_path):
     root = write_deep(tmp_path, np.int32, 3000, -1000)
     with pytest.raises(UserError, match=r"set data\.pixel_range"):

@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 from deepperm import data
 from deepperm.data.files import ImageFiles
 from deepperm.data.finding import find_images
-from deepperm.data.fingerprints import FINGERPRINT, SKETCH_UNITS, inspect
+from deepperm.data.fingerprints import FINGERPRINT, inspect, sketch_points
 from deepperm.data.splits import Carving
-from deepperm.data.splits.copies import DISTANCES, picture_numbers
+from deepperm.data.splits.copies import NEAR, find_pictures
 from deepperm.data.splits.folders import read_layout
 from deepperm.errors import UserError
 from tests.samples import picture, write_pictures, write_table
@@ -128,23 +128,34 @@ def test_look_alikes_are_not_copies(tmp_path):
         disc.resize((64, 64)).save(tmp_path / f"disc{n}.png")
         ImageDraw.Draw(frame).circle((5 + 9 * (n % 10), 5 + 9 * (n // 10)), 3, "white")
         frame.save(tmp_path / f"frame{n}.png")
-    numbers = picture_numbers(inspect(ImageFiles.at(tmp_path)).fingerprints)
+    numbers = find_pictures(inspect(ImageFiles.at(tmp_path)).fingerprints).numbers
     assert len(set(numbers[:100])) > 50
     assert len(set(numbers[100:])) > 50
+
+
+def test_among_look_alikes_a_resized_copy_stays_with_its_original(tmp_path):
+    for n in range(100):
+        dial, angle = Image.new("RGB", (224, 224), "white"), n / 20
+        ImageDraw.Draw(dial).circle((112, 112), 100, outline="black", width=4)
+        ImageDraw.Draw(dial).line((112, 112, 112 + 90 * np.cos(angle), 112 + 90 * np.sin(angle)), "red", 4)
+        dial.save(tmp_path / f"{n}.png")
+        dial.resize((112, 112)).save(tmp_path / f"{n}.jpg")
+    module = data.JigsawFolder(str(tmp_path), data.Puzzle())
+    homes = [{name.split(".")[0] for name in names} for names in names_in(module).values()]
+    assert sum(map(len, homes)) == 100
+    assert any(line.startswith("200 images look so alike") for line in module.survey())
 
 
 def test_the_search_finds_what_comparing_all_pairs_does():
     random = np.random.default_rng(0)
     fingerprints = np.zeros(3000, FINGERPRINT)
     fingerprints["content"] = np.arange(3000)
-    fingerprints["sketch"][:, 1:64] = np.tile(random.normal(0, 30, (2000, 63)), (2, 1))[:3000].clip(-99, 99)
-    fingerprints["sketch"][2000:, 1:64] += (random.normal(size=(1000, 63)) * random.uniform(0, 7, (1000, 1))).astype(
-        "i1"
-    )
-    points = fingerprints["sketch"] * SKETCH_UNITS
-    expected = connected_components(cdist(points, points) <= DISTANCES[0])[1]
+    fingerprints["pattern"] = np.tile(random.normal(0, 30, (2000, 63)), (2, 1))[:3000].clip(-99, 99)
+    fingerprints["pattern"][2000:] += (random.normal(size=(1000, 63)) * random.uniform(0, 7, (1000, 1))).astype("i1")
+    points = sketch_points(fingerprints)
+    expected = connected_components(cdist(points, points) <= NEAR)[1]
     assert 2000 < expected.max() < 2900
-    assert np.array_equal(np.unique(picture_numbers(fingerprints), return_inverse=True)[1], expected)
+    assert np.array_equal(np.unique(find_pictures(fingerprints).numbers, return_inverse=True)[1], expected)
 
 
 def test_every_copy_is_found_in_a_large_training_set(tmp_path):

@@ -214,3 +214,9 @@ def test_a_table_may_name_images_through_a_link(tmp_path):
     (tmp_path / "latest").symlink_to("v2")
     data = ranked(tmp_path, "file,a", *(f"latest/{name},{k}" for name, k in images))
     assert set.union(*names_in(data).values()) == {f"v2/{name}" for name, _ in images}
+
+
+def test_splits_under_another_heading_are_not_pooled(tmp_path):
+    rows = [f"{name},{k},{('training', 'test')[n % 2]}" for n, (name, k) in enumerate(write_shades(tmp_path))]
+    with pytest.raises(UserError, match="column Set holds splits"):
+        ranked(tmp_path, "file,a,Set", *rows)

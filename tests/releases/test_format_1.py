@@ -1,7 +1,10 @@
 """What the release of format 1 stored opens whole, and gives what it gave then."""
 
 import json
+import os
+import re
 import shutil
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +33,7 @@ KEPT = Path(__file__).with_name("format_1")
 
 @pytest.fixture(autouse=True)
 def data(here):
+    """It is all newer than the checkpoints, as a fresh copy is."""
     write_data(here)
 
 
@@ -109,6 +113,23 @@ def test_in_its_run_folder_a_model_knows_its_test_images_though_the_data_has_cha
         table.write("\nc0/0.png,0,0")
     command("evaluate", "checkpoint=run/model.ckpt", "trainer=cpu", "output=scored")
     assert scored_in("scored") == true_files("rank_position", "test")
+    Path("flat").mkdir()
+    for path in Path("photos").rglob("*.png"):
+        path.rename(Path("flat", path.name))
+    shutil.rmtree("photos")
+    Path("flat.csv").write_text(re.sub(r"c\d/", "", Path("levels.csv").read_text()))
+    command(
+        "evaluate", "checkpoint=run/model.ckpt", "trainer=cpu", "data.root=flat", "data.labels=flat.csv", "output=o"
+    )
+    assert scored_in("o") == {Path(name).name for name in true_files("rank_position", "test")}
+
+
+def test_an_unfinished_run_is_refused_if_its_labels_are_newer(here):
+    saved = time.time() + 1000
+    os.utime(unfinished_run(here) / "last.ckpt", (saved, saved))
+    os.utime("levels.csv", (saved + 1, saved + 1))
+    assert "its data has changed since: " + str(here / "levels.csv") in refusal("train", *UNFINISHED, "output=run")
+    assert "has changed since" in refusal("evaluate", "checkpoint=run/last.ckpt")
 
 
 @pytest.mark.parametrize("moved", [False, True])

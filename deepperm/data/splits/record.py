@@ -7,15 +7,24 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from deepperm.data.fingerprints import FINGERPRINT
 from deepperm.data.pixel_range import PixelRange
-from deepperm.data.splits.copies import picture_numbers
+from deepperm.data.splits.copies import find_pictures
 from deepperm.errors import some
+
+
+class Matches(NamedTuple):
+    pictures: np.ndarray
+    """A number that each image shares with its copies."""
+    known: np.ndarray
+    """Marks the images that have a copy among some others."""
+    look_alikes: int
+    """How many are so alike that their copies can't be told for certain."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +64,20 @@ class Record:
         assert self.fingerprints is not None
         return np.concatenate([self.fingerprints[np.isin(self.splits, ["train", "val"])], self.pretrained])
 
-    def pictures(self, others: np.ndarray, similar: bool) -> tuple[np.ndarray, np.ndarray]:
-        """A number that each image shares with its copies, and whether it has one among the fingerprints `others`."""
+    def match(self, others: np.ndarray, similar: bool) -> Matches:
+        """Find copies among the images, and of them among the fingerprints `others`."""
         count = len(self.names)
         if self.fingerprints is None:
-            return np.arange(count), np.zeros(count, bool)
-        numbers = picture_numbers(np.concatenate([self.fingerprints, others]), similar)
-        return numbers[:count], np.isin(numbers[:count], numbers[count:])
+            return Matches(np.arange(count), np.zeros(count, bool), 0)
+        numbers, look_alikes = find_pictures(np.concatenate([self.fingerprints, others]), similar)
+        return Matches(numbers[:count], np.isin(numbers[:count], numbers[count:]), int(look_alikes[:count].sum()))
+
+    def with_copies(self, matches: Matches) -> Self:
+        """Mark the test images that the model has seen, given their `matches` with what its pretraining has."""
+        if self.fingerprints is None:
+            return self
+        trained_on = np.isin(matches.pictures, matches.pictures[np.isin(self.splits, ["train", "val"])])
+        return replace(self, copies=(trained_on | matches.known) & (self.splits == "test"))
 
     def rows_of(self, other: "Record") -> np.ndarray:
         """Where each of `other`'s images is in this record, or -1."""

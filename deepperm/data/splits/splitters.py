@@ -10,7 +10,7 @@ from deepperm.data import finding
 from deepperm.data.fingerprints import FINGERPRINT
 from deepperm.data.splits import folders, format_1
 from deepperm.data.splits.carving import Carving
-from deepperm.data.splits.record import Record, described
+from deepperm.data.splits.record import Matches, Record, described
 from deepperm.errors import UserError
 
 
@@ -47,34 +47,37 @@ class Splitter:
     def __call__(self, found: Record, carving: Carving, similar: bool) -> Record:
         """Fill in the `splits` of what was `found`. `similar` says whether copies may differ in their bytes."""
         found = replace(found, pretrained=self.pretrained, format_1=self.format_1)
-        pictures, pretrained_on = found.pictures(self.pretrained, similar)
+        matches = found.match(self.pretrained, similar)
         if self.format_1:
-            splits = carving(found.given, np.arange(len(pictures)), np.zeros(len(pictures), bool))
+            splits = carving(found.given, np.arange(len(found.given)), np.zeros(len(found.given), bool))
         else:
-            splits = carving(found.given, pictures, pretrained_on)
-            trained_on = np.isin(pictures, pictures[splits == "train"])
-            self._drop(
-                found, splits, (splits == "val") & trained_on, "left out of validation, as copies of training images"
-            )
-            self._drop(
-                found,
-                splits,
-                (splits == "test") & pretrained_on & ~trained_on,
-                "left out of the test, as the pretraining saw them",
-            )
-            if repeats := len(pictures) - len(np.unique(pictures)):
-                self.notes.append(f"{repeats:,} images are copies of others. No carved split parts them")
+            splits = self._carve(found, carving, matches)
         if "train" not in splits:
             raise UserError("data.root has no training images: it needs a train folder, or no split folders at all")
-        if "test" not in splits and pretrained_on.any():
-            raise UserError("the pretraining has seen every image that could be tested on: test on other images")
         if "test" not in splits:
-            raise UserError(
-                f"the test split is empty, with {len(pictures):,} images of {len(np.unique(pictures)):,} different "
-                "pictures: add images or groups, or raise data.test. If different pictures were taken for copies, "
-                "set data.copies=exact"
+            raise UserError(_why_no_test(carving, matches))
+        return replace(found, splits=splits).with_copies(matches)
+
+    def _carve(self, found: Record, carving: Carving, matches: Matches) -> np.ndarray:
+        splits = carving(found.given, matches.pictures, matches.known)
+        trained_on = np.isin(matches.pictures, matches.pictures[splits == "train"])
+        only_pretrained_on = matches.known & ~trained_on
+        self._drop(
+            found, splits, (splits == "val") & trained_on, "left out of validation, as copies of training images"
+        )
+        self._drop(
+            found, splits, (splits == "test") & only_pretrained_on, "left out of the test, as the pretraining saw them"
+        )
+        if repeats := len(splits) - len(np.unique(matches.pictures)):
+            self.notes.append(f"{repeats:,} images are copies of others, and are kept with them in carving")
+        self._note_look_alikes(matches)
+        return splits
+
+    def _note_look_alikes(self, matches: Matches) -> None:
+        if matches.look_alikes:
+            self.notes.append(
+                f"{matches.look_alikes:,} images look so alike that a re-saved or resized copy may pass unseen"
             )
-        return with_copies(replace(found, splits=splits), pictures, pretrained_on)
 
     def _drop(self, found: Record, splits: np.ndarray, marked: np.ndarray, why: str) -> None:
         if marked.any():
@@ -142,18 +145,25 @@ class Evaluation(Splitter):
         return replace(found, splits=splits, copies=copies)
 
     def _all_unseen(self, found: Record, similar: bool) -> Record:
-        _, seen = found.pictures(self.record.seen(), similar)
+        matches = found.match(self.record.seen(), similar)
+        seen = matches.known
         if seen.all():
             raise UserError(f"the model has trained or validated on all {len(seen):,} of these images, or on copies")
         self.notes.append("This is the data's own test split" if "test" in found.given else "All images are tested on")
+        self._note_look_alikes(matches)
         splits = np.full(len(seen), "test", "U5")
         self._drop(found, splits, seen, "left out, as the model has trained or validated on them or on copies")
         return replace(found, splits=splits, copies=np.zeros(len(seen), bool))
 
 
-def with_copies(record: Record, pictures: np.ndarray, pretrained_on: np.ndarray) -> Record:
-    """Mark the test images that the model has seen, if the record has fingerprints to tell by."""
-    if record.fingerprints is None:
-        return record
-    seen = pretrained_on | np.isin(pictures, pictures[np.isin(record.splits, ["train", "val"])])
-    return replace(record, copies=seen & (record.splits == "test"))
+def _why_no_test(carving: Carving, matches: Matches) -> str:
+    if matches.known.any():
+        which = "every image that could be tested on" if carving.groups is None else "an image of every group"
+        return f"the pretraining has seen {which}: test on other images"
+    if not carving.test:
+        return "the test split is empty: raise data.test, or give test images"
+    count, different = len(matches.pictures), len(np.unique(matches.pictures))
+    copies = (
+        f", of {different:,} different pictures. If there are more, set data.copies=exact" if different < count else ""
+    )
+    return f"too few images or groups are independent to carve a test split: there are {count:,} images{copies}"
