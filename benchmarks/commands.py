@@ -42,6 +42,7 @@ def main() -> None:
             stored = f"checkpoint={{top}}/train_{name}/model.ckpt"
             commands = {"train": settings, "evaluate": stored, "predict": f"{stored} input={{top}}/photos"}
             for command, words in (commands | {"export": stored} if name == "jigsaw" else commands).items():
-                words = f"{words} output={{top}}/{command}_{name}".split()
+                suffix = ".safetensors" if command == "export" else ""
+                words = f"{words} output={{top}}/{command}_{name}{suffix}".split()
                 costs = [time_command(command, [word.format(top=top) for word in words], top / "cache") for top in tops]
                 row(name, command, *(cell for seconds, peak in costs for cell in (f"{seconds:.1f}", round(peak))))

@@ -126,5 +126,6 @@ def _sketches(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spectrum = waves @ (pixels @ np.array([0.299, 0.587, 0.114], np.float32)) @ waves.T
     pattern = (spectrum * np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])).reshape(-1, FREQUENCIES**2)[:, 1:]
     strength = np.linalg.norm(pattern, axis=1, keepdims=True) + 1
-    tone = np.hstack([np.log(strength) / 2, (pixels.mean((1, 2)) - 128) / 64])
+    colour = pixels.mean(1).mean(1)
+    tone = np.hstack([np.log(strength) / 2, (colour - 128) / 64])
     return (PATTERN_STEPS * pattern / strength).round().clip(-127, 127), tone

@@ -30,6 +30,8 @@ def holds_tiles(files: ImageFiles, puzzle: Puzzle) -> bool:
         return True
     if (extents == torch.tensor(puzzle.extent)).all() or (extents.amax(0) > SIZE_RATIO * extents.amin(0)).any():
         return False
+    if len(files) > len(sample):  # too many for one puzzle with a few stray files
+        return False
     raise UserError(
         f"the {len(files)} images in {files.root} neither fit together as tiles nor have the seams of shuffled images: "
         f"set tiles=true if they are one puzzle's {puzzle.length} tiles, or tiles=false if each is a puzzle"

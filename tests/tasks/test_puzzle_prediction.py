@@ -75,6 +75,10 @@ def test_whole_photos_are_refused_until_the_mode_is_set(answer, count):
     assert mode(answer(photos, 3, tiles=False)) == "images"
 
 
+def test_many_images_of_one_size_are_each_a_puzzle(answer):
+    assert mode(answer(noise(19, 60), 3)) == "images"
+
+
 def test_plain_backgrounds_dont_make_tiles(answer):
     with pytest.raises(UserError, match="tiles=true"):
         answer(torch.nn.functional.pad(noise(9, 30), [10] * 4, value=255), 3)
