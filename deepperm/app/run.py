@@ -80,12 +80,18 @@ def _train(
 ) -> dict[str, float]:
     folder, rank, last = ledger.folder, placement.rank, resumable.path
     data, task = _prepare(config, folder, placement)
+    pretrained = start.from_pretrained(config)
     history = History(folder / "metrics.csv", tracker, rank)
     sections = {key: own for key, own in config["callbacks"].items() if isinstance(own, dict)}
     extras = [instances.make(own, f"callbacks.{key}") for key, own in sections.items()]
     trainer = _trainer(config, placement, [history, *extras, resumable], folder)
-    _say(rank, *data.survey(), start.describe(config), f"{'Resuming' if last.exists() else 'Running'} in {folder}")
-    resumable.header = checkpoint.header(config, data, start.from_pretrained(config))
+    _say(
+        rank,
+        *data.survey(),
+        start.describe(config, pretrained),
+        f"{'Resuming' if last.exists() else 'Running'} in {folder}",
+    )
+    resumable.header = checkpoint.header(config, data, pretrained)
     if rank == 0:
         write_config(ledger, config)
         records.store(data, ledger)
@@ -99,7 +105,7 @@ def _train(
         _say(rank, "Looking for copies among all images")
         data.complete_record()
         _say(rank, *data.notes[said:])
-        resumable.header = checkpoint.header(config, data, start.from_pretrained(config))
+        resumable.header = checkpoint.header(config, data, pretrained)
         if rank == 0:
             records.store(data, ledger)
     if rank == 0:

@@ -1,9 +1,6 @@
 """The weights from which a backbone starts."""
 
-import hashlib
 from typing import Any
-
-import torch
 
 from deepperm.app import checkpoint, instances
 from deepperm.app.checkpoint import STARTS
@@ -54,17 +51,13 @@ def load(backbone: Backbone, config: Config) -> None:
 
 def digest(backbone: Backbone, config: Config) -> str:
     """A hash of the weights. Random ones follow from the seed, and get none."""
-    if not (_is_file(config) or from_pretrained(config)):
-        return ""
-    hashed = hashlib.sha256()
-    for tensor in backbone.state_dict().values():
-        hashed.update(tensor.flatten().view(torch.uint8).numpy().data)
-    return hashed.hexdigest()
+    return backbone.hash_weights() if _is_file(config) or from_pretrained(config) else ""
 
 
-def describe(config: Config) -> str:
+def describe(config: Config, pretrained: bool) -> str:
+    """`pretrained` is what `from_pretrained` says."""
     backbone = config["model"]["backbone"]
-    if from_pretrained(config):
+    if pretrained:
         origin = f"the pretrained weights of {backbone.get('name', backbone['_target_'])}"
     elif "pretrained" in backbone or backbone["_target_"] in checkpoint.BUILDING_BLOCKS:
         origin = "random weights"

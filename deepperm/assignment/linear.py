@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from deepperm.assignment.jit import kernel
-from deepperm.assignment.problem import NO_MATCHING, as_float, check_numbers, refuse, refuse_tracing
+from deepperm.assignment.problem import NO_MATCHING, as_float, balance, check_numbers, refuse, refuse_tracing
+from deepperm.assignment.support import is_feasible
 from deepperm.assignment.threads import run_batch
 from deepperm.assignment.wide_range import BIG, HUGE, exceeds_float64, shrink_penalties, solve_exactly
 from deepperm.errors import ScoresError
@@ -66,7 +67,8 @@ def _maximise_wide_range(scores: np.ndarray, columns: np.ndarray, batch_shape: t
     stand_ins = scores.copy()  # for an item that is too wide, lapx only tests the feasibility
     stand_ins[too_wide] = np.where(np.isinf(scores[too_wide]), -np.inf, 0)
     if not run_batch(_maximise, len(scores), 16 * scores.size, stand_ins, columns, HUGE):
-        refuse(torch.tensor([not _is_feasible(item) for item in scores]), batch_shape, NO_MATCHING)
+        balanced, masses = balance(torch.from_numpy(scores), None)
+        refuse(~is_feasible(~balanced.isneginf(), masses), batch_shape, NO_MATCHING)
         raise ScoresError("the scores are so far apart that their differences overflow")
     for item in np.flatnonzero(too_wide):
         columns[item] = solve_exactly(scores[item])
@@ -110,8 +112,3 @@ def _note(pairs: np.ndarray, columns: np.ndarray) -> None:
     for item, own in enumerate(pairs.reshape(len(columns), -1, 2)):
         for k in range(len(own)):
             columns[item, own[k, 0]] = own[k, 1]
-
-
-def _is_feasible(scores: np.ndarray) -> bool:
-    forbidden, *_ = lap.lapjvh(np.isinf(scores).astype(np.float32), extend_cost=True)
-    return forbidden == 0

@@ -87,6 +87,10 @@ class ImageFiles:
         other.size, other.fit = size, fit
         return other
 
+    def stack(self) -> Tensor:
+        """All images, which must have one size."""
+        return torch.stack([self[index] for index in range(len(self))])
+
     def digest(self, index: int) -> str:
         """A hash of the file's content, and of the range in which it is read."""
         digest = hashlib.sha256(self.path(index).read_bytes())

@@ -64,11 +64,11 @@ class SplitData:
         items, found = self._check(listing)
         record = self.splitter(found, listing.carving.select(items), self.similar)
         listing.whole.images.pixel_range = self.pixel_range
-        self.splits, self._rows, used = {}, {}, np.full(len(items), "", "U5")
+        self.splits, used = {}, np.full(len(items), "", "U5")
         for name in "train", "val", "test":
             if len(own := listing.whole.usable(items[record.splits == name])):
-                self.splits[name], self._rows[name] = listing.whole.select(own), items.searchsorted(own)
-                used[self._rows[name]] = name
+                self.splits[name] = listing.whole.select(own)
+                used[items.searchsorted(own)] = name
         self.record = replace(record, splits=used, pixel_range=self.pixel_range)
         self._files = listing.whole.images.subset(items)
         self._mark_copies()
@@ -107,7 +107,7 @@ class SplitData:
 
     def _mark_copies(self) -> None:
         if self.record.copies is not None and "test" in self.splits:
-            test, copies = self.splits["test"], self.record.copies[self._rows["test"]]
+            test, copies = self.splits["test"], self.record.copies[self.record.splits == "test"]
             if copies.any():
                 test.copies = copies
                 which = described(test.images.names[copies], "in the test split")

@@ -106,7 +106,10 @@ class Backbone(nn.Module):
 
     def fingerprint(self) -> str:
         """A hash of the architecture and the weights."""
-        digest = hashlib.sha256(repr((self, self.grid, self.recipe())).encode())
+        return self.hash_weights(repr((self, self.grid, self.recipe())))
+
+    def hash_weights(self, prefix: str = "") -> str:
+        digest = hashlib.sha256(prefix.encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()

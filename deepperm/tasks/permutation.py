@@ -16,7 +16,6 @@ from deepperm.data.split import Split
 from deepperm.errors import UserError
 from deepperm.figures import Panel, sheet
 from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
-from deepperm.tasks.head_limits import check_head_size
 from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
 from deepperm.tasks.prediction import Prediction
 from deepperm.tasks.puzzle_input import holds_tiles
@@ -45,7 +44,6 @@ class Jigsaw(Task):
     ) -> None:
         super().__init__(backbone, schedule)
         self.puzzle = Puzzle(**puzzle)
-        check_head_size(head, backbone.width, self.puzzle.length)
         self.head, self.criterion = head(backbone.width, self.puzzle.length), loss
 
     def forward(self, tiles: Tensor) -> Tensor:
@@ -116,12 +114,12 @@ class Jigsaw(Task):
                 f"{files.root} gives {len(files)} tiles, but this model solves puzzles of {length}: "
                 f"give exactly {length}, or tiles=false if each image is a shuffled puzzle"
             )
-        cells = _stacked(files.resized(self.puzzle.cell))
+        cells = files.resized(self.puzzle.cell).stack()
         orders = self._solve(cells[None])
         found = orders.positions[0]
         table = file_table(files, {"position": found.numpy(), "confidence": orders.confidences[0].numpy()})
         extent = files.resized(None)[0].shape[1:]
-        large = _stacked(files.resized(tuple(extent)))[found.argsort()]
+        large = files.resized(tuple(extent)).stack()[found.argsort()]
         note = f"Took the {length} images for the tiles of one puzzle (tiles=true)."
         return Prediction(table, iter([("solved", self.puzzle.join(large))]), [note])
 
@@ -144,10 +142,6 @@ class Jigsaw(Task):
     def _spaced(self, tiles: Tensor) -> Tensor:
         """A picture of float tiles, with white lines between them."""
         return self.puzzle.join(torch.nn.functional.pad(tiles, (0, 2, 0, 2), value=1))
-
-
-def _stacked(files: ImageFiles) -> Tensor:
-    return torch.stack([files[index] for index in range(len(files))])
 
 
 def _columns(orders: Orders) -> dict[str, object]:

@@ -41,7 +41,7 @@ def holds_tiles(files: ImageFiles, puzzle: Puzzle) -> bool:
 def _have_seams(files: ImageFiles, puzzle: Puzzle) -> bool:
     """Whether most images change abruptly at the cells' borders, both across and down."""
     files = files.resized((puzzle.rows * TILE_SIDE, puzzle.columns * TILE_SIDE))
-    images = torch.stack([files[index] for index in range(len(files))]).float()
+    images = files.stack().float()
     return all(_seams_across(turned) for turned in (images, images.mT) if turned.shape[3] > TILE_SIDE)
 
 
@@ -55,7 +55,7 @@ def _seams_across(images: Tensor) -> bool:
 
 def _fit_together(files: ImageFiles, puzzle: Puzzle) -> bool:
     """Whether half of the tiles that would have a neighbour have one, both to the right and below."""
-    tiles = torch.stack([files[index] for index in range(len(files))]).float()
+    tiles = files.stack().float()
     directions = (tiles, puzzle.columns), (tiles.mT, puzzle.rows)
     return all(_continued(turned) >= (1 - 1 / count) / 2 for turned, count in directions)
 

@@ -21,7 +21,6 @@ from deepperm.metrics import PairAccuracy
 from deepperm.nn import Backbone, Head, SigmoidLoss, SinkhornLoss
 from deepperm.nn.saliency import saliency
 from deepperm.nn.window import window_sort
-from deepperm.tasks.head_limits import check_head_size
 from deepperm.tasks.orders import Orders, best_orders, chance_metrics, collect_orders, score_metrics
 from deepperm.tasks.prediction import Prediction
 from deepperm.tasks.schedule import Schedule
@@ -55,7 +54,6 @@ class Ranker(Task):
         schedule: Schedule | None = None,
     ) -> None:
         super().__init__(backbone, schedule)
-        check_head_size(head, backbone.width, length, len(attributes))
         self.head, self.criterion = head(backbone.width, length, len(attributes)), loss
         self.attributes, self.size = list(attributes), tuple(size)
 

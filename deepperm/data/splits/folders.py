@@ -55,7 +55,7 @@ def read_layout(names: list[str]) -> Layout:
     above = {home[:-1] for home in homes}
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*above, strict=False))))
     inner = [_without_split(folder, home)[shared:] for folder, home in zip(folders, homes, strict=True)]
-    splits = np.array([SPLIT_NAMES[_word(home[-1])] for home in homes], "U5")
+    splits = np.array([_split_of(home) for home in homes], "U5")
     classes = np.array([folder[0] if folder else "" for folder in inner])
     notes = []
     if IMAGENET_CLASS in classes and "val" in splits and "test" in splits:
@@ -118,7 +118,7 @@ def _splits_among(parent: Folder, names: Collection[str], children: dict[Folder,
 def _refuse_pooling(homes: set[Folder]) -> None:
     first: dict[tuple[Folder, str], Folder] = {}
     for home in sorted(homes):
-        split = SPLIT_NAMES[_word(home[-1])]
+        split = _split_of(home)
         if (other := first.setdefault((home[:-1], split), home)) != home:
             raise UserError(f"both {_path(other)} and {_path(home)} could be the {split} split: keep one in data.root")
 
@@ -134,10 +134,10 @@ def _parse(name: str) -> _Name | None:
     return _Name(word, tuple(other for other in words if other and other != word)) if word else None
 
 
-def _word(name: str) -> str:
-    parsed = _parse(name)
+def _split_of(home: Folder) -> str:
+    parsed = _parse(home[-1])
     assert parsed
-    return parsed.word
+    return parsed.split
 
 
 def _without_split(folder: Folder, home: Folder) -> Folder:
