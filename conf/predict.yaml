@@ -10,7 +10,7 @@ device: auto
 pictures: 100 # the most to write; masks are always written
 skip_bad: false # go on without the files that can't be read
 pixel_range: null # [BLACK,WHITE] in images of more than 8 bits; left out, the model's
-saliency: false # ranking: also draw where the model looks
+saliency: false # ranking and parts: also draw where the model looks
 tiles: null # puzzles: is the folder one puzzle's tiles? Left out, the images tell, or are refused
 grid: null # puzzles: [ROWS,COLUMNS]
 turned: null # puzzles: true if pieces may lie on their side or upside down

@@ -1,5 +1,6 @@
 import functools
 import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +17,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """The long tests come first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not (item.path.parent == Path(__file__).parent or item.path.parent.name == "app"))
 
 
 def pytest_runtest_setup(item):

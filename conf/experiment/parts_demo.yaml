@@ -2,7 +2,7 @@
 # Parts on generated scenes, with a small network's random weights. Needs no download.
 defaults:
   - override /data: demo_classes
-  - override /model: parts
+  - override /model: parts_svm
 
 backbone:
   frozen: true

@@ -3,10 +3,17 @@
 defaults:
   - override /data: class_folders
   - override /model: parts
-  - override /backbone: resnet50
+  - override /backbone: dinov2_base
 
+keep: last
 backbone:
   frozen: true
-  stage: -2
+data:
+  validation: 0 # to compare settings, set it to 0.2
+  workers: 0 # batches come from the cache
+  min_batches_per_epoch: 50
+optimizer:
+  lr: 0.006
+  weight_decay: 0.5
 trainer:
-  max_epochs: 0 # more refines the parts end to end
+  max_epochs: 8

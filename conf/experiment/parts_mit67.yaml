@@ -3,7 +3,3 @@
 defaults:
   - parts_folder
   - override /data: mit67
-
-model:
-  describer:
-    size: 512

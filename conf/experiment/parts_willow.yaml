@@ -3,7 +3,3 @@
 defaults:
   - parts_folder
   - override /data: willow
-
-model:
-  describer:
-    size: 512

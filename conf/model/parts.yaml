@@ -1,29 +1,27 @@
+# Parts on the cells of the backbone's map: discovered, and then trained through Sinkhorn.
 defaults:
   - trained
-  - regions: random
   - solver: isa
 
 _target_: deepperm.tasks.PartClassifier
 seed: ${seed}
-leave_out: true # encode a training image with parts that were fitted without it
-baseline: best # the full image's last_layer or pooled descriptor, or the better on validation images
+baseline: best # the full image's last_layer or pooled descriptor, or the better on images left out
+cache_test: false # keep the test images' descriptors too, for a sweep
 describer:
-  _target_: deepperm.parts.Describer
-  size: 256 # the long side
-  crop: null # pixels a side for 'FC' descriptors; left out, they are pooled ('C')
-  square_root: true
-  mirror: true
+  _target_: deepperm.parts.CellDescriber
+  size: 196
+  mixed_precision: true
 discovery:
   _target_: deepperm.parts.Discovery
   parts: 4
-  capacity: 24
+  capacity: 6
+  ridge: 1.0
   absence: 0.0
-  ridge: 10.0
-  centre: true
-  overlap: 0.6
+  negatives: 50
 classifier:
-  _target_: deepperm.parts.PartModel
+  _target_: deepperm.parts.PartNetwork
   _partial_: true
-  encoding: ncop+whole
-  components: 512
-  costs: [10.0, 3.0]
+  temperature: null # 0.5, or 8 if the baseline is pooled
+  region_share: 0.25 # of the regions, in a training step
+  label_smoothing: 0.05
+  baseline_weight: 2.0 # of the full image's scores, which are added

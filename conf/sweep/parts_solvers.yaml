@@ -3,6 +3,8 @@
 hydra:
   sweeper:
     params:
+      model: parts_svm
+      trainer.max_epochs: 0
       model.baseline: pooled
       model.describer.mirror: "false"
       model.describer.regions.count: 128

@@ -32,6 +32,7 @@ class Data(SplitData, LightningDataModule):
     Args:
         batch_size: images in a training step, over all processes together.
         batches_per_epoch: left out, an epoch is one pass over the training images.
+        min_batches_per_epoch: unless that has fewer batches than this.
         validation: the share of the training data set aside for validation, if the data has no such split.
         workers: loader processes for each training process.
         options: go to `SplitData`.
@@ -47,15 +48,18 @@ class Data(SplitData, LightningDataModule):
         validation: float = 0.1,
         workers: int = 0,
         seed: int = 0,
+        min_batches_per_epoch: int = 1,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         _require_at_least(1, "batch_size", batch_size)
         _require_at_least(0, "workers", workers)
+        _require_at_least(1, "min_batches_per_epoch", min_batches_per_epoch)
         if batches_per_epoch is not None:
             _require_at_least(1, "batches_per_epoch", batches_per_epoch)
         self.batch_size = batch_size
         self.batches_per_epoch = batches_per_epoch
+        self.min_batches_per_epoch = min_batches_per_epoch
         self.validation = validation
         self.workers = workers
         self.seed = seed
@@ -134,7 +138,8 @@ class Data(SplitData, LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         train = self.splits["train"]
-        length = self.batches_per_epoch or math.ceil(len(train.images) / self.batch_size)
+        one_pass = math.ceil(len(train.images) / self.batch_size)
+        length = self.batches_per_epoch or max(one_pass, self.min_batches_per_epoch)
         sampler = TrainingSampler(length, self._batches_done)
         batches = Batches(train, self.training_batch)
         options = self._loader_options(sampler, self.workers)

@@ -7,19 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from deepperm.columns import take
-from deepperm.data.augment import Augment
+from deepperm.data.augmented import AugmentedData
 from deepperm.data.batches import Batch, Items, LabelledPairs, LabelledSequences, RankingBatch, RankingTruth
 from deepperm.data.images.files import ImageFiles
-from deepperm.data.module import Data
 from deepperm.data.sequences import Sequences, level_classes, sample_labelled_sequences
 from deepperm.data.split import Split
 from deepperm.data.splits import Carving, common_strata
 from deepperm.data.splitting import Listing
 from deepperm.errors import UserError, some
-from deepperm.nn.graphs import Graphed
 
 ORDERABLE = 0.15  # the share of pairs with two different levels, from which random batches have enough to order
 
@@ -78,7 +75,7 @@ class Comparisons(Split):
         return self.targets[np.isin(self.targets[:, :2], items).all(1)]
 
 
-class RankingData(Data):
+class RankingData(AugmentedData):
     """Data for the `Ranker`.
 
     Args:
@@ -87,7 +84,6 @@ class RankingData(Data):
             images' levels, and may sort the whole batch.
         evaluation_sequences: how many validation and test each have. They are the same in every run.
         attribute: learn this one alone, or those of a list.
-        augment: how training images are varied.
     """
 
     def __init__(
@@ -96,7 +92,6 @@ class RankingData(Data):
         sequences: int | None = 16,
         evaluation_sequences: int = 5000,
         attribute: str | int | Sequence[str | int] | None = None,
-        augment: Augment | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -107,8 +102,6 @@ class RankingData(Data):
         self.length = length or 0
         self.sequences = sequences
         self.evaluation_sequences = evaluation_sequences
-        self.augment = augment
-        self._replayed_augment = Graphed(Augment.__call__)
         self.chosen = [str(attribute)] if isinstance(attribute, str | int) else [*map(str, attribute or ())]
 
     def choose(self, names: Sequence[str], unasked: Collection[str] = ()) -> dict[str, int | None]:
@@ -195,23 +188,6 @@ class RankingData(Data):
         if self.sequences is None:
             return truth
         return sample_labelled_sequences(truth.levels, truth.classes, self.sequences, self.length, random)
-
-    def training_batch(self, step: int) -> RankingBatch:
-        random = self.random_for(step)
-        batch = self.sample(step, random)
-        if self.augment and isinstance(batch.images, Tensor):
-            return batch._replace(augment_draws=self.augment.sample(len(batch.images), random))
-        return batch
-
-    def on_after_batch_transfer(self, batch: RankingBatch, dataloader_idx: int) -> RankingBatch:
-        if self.augment and batch.augment_draws is not None:
-            is_fast = self.trainer is not None and getattr(self.trainer.lightning_module, "run_step", None)
-            if is_fast and type(self.augment) is Augment:  # another may have a state
-                images = self._replayed_augment(self.augment, batch.images, batch.augment_draws).clone()
-            else:
-                images = self.augment(batch.images, batch.augment_draws)
-            return Batch(images, batch.labels, batch.items)
-        return batch
 
 
 def level_columns(chosen: dict[str, int | None], column: Callable[[int], np.ndarray], count: int) -> np.ndarray:

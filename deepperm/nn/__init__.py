@@ -10,7 +10,7 @@ from deepperm.nn.heads.head import ComparesImages, Head, ScoresImages
 from deepperm.nn.heads.lexical import LexicalHead
 from deepperm.nn.heads.position import PositionHead
 from deepperm.nn.heads.score import ScoreHead
-from deepperm.nn.losses import Loss, SigmoidLoss, SinkhornLoss, allowed_positions, mean_over_ordered
+from deepperm.nn.losses import Loss, OneStepLoss, SigmoidLoss, SinkhornLoss, allowed_positions, mean_over_ordered
 from deepperm.nn.neighbours.frames import FrameHead
 from deepperm.nn.neighbours.pieces import NeighbourHead
 
@@ -25,6 +25,7 @@ __all__ = [
     "LexicalHead",
     "Loss",
     "NeighbourHead",
+    "OneStepLoss",
     "PositionHead",
     "ScoreHead",
     "ScoresImages",

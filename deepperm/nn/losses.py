@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import normalize, softplus
 
 from deepperm.assignment import Sinkhorn, sinkhorn
 from deepperm.errors import UserError
@@ -69,6 +69,30 @@ class SinkhornLoss(Loss):
 
     def soft(self, scores: Tensor) -> Tensor:
         return self.layer(scores)
+
+
+class OneStepLoss(Loss):
+    """That of DeepPermNet's released models: one softmax over the whole matrix, then one Sinkhorn iteration.
+
+    Args:
+        offset: added to each entry before the rows are normalised, and again before the columns are.
+    """
+
+    def __init__(self, offset: float = 0.01) -> None:
+        super().__init__()
+        if offset <= 0:
+            raise UserError(f"offset must be positive, not {offset}")
+        self.offset = offset
+
+    def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
+        allowed = allowed_positions(levels) | levels.isnan()[..., None]
+        return mean_over_ordered(-(self.soft(scores) * allowed).sum(-1).log(), levels)
+
+    def soft(self, scores: Tensor) -> Tensor:
+        plan = scores.float().flatten(-2).softmax(-1).view_as(scores)
+        for line in -1, -2:
+            plan = normalize(plan + self.offset, p=1, dim=line)
+        return plan
 
 
 class SigmoidLoss(Loss):

@@ -1,25 +1,20 @@
 """The baseline that parts must beat: a linear SVM on one descriptor of the full image."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from deepperm.errors import UserError, did_you_mean
-from deepperm.metrics.summaries import mean_average_precision
 from deepperm.parts.svm import fit_svm
 
 DESCRIPTORS = ("last_layer", "pooled")
 """The uncut network's output, and the full image described as a region is. Checkpoints store a place in this list."""
-
-
-class _Fit(NamedTuple):
-    mean: Tensor
-    weight: Tensor
-    bias: Tensor
-    validation_map: float
+PENALTIES = (0.03, 0.3, 3.0)  # of the ridge that compares them
+MARGIN = 1.01  # by which the second must win, as the two are one in some networks
 
 
 class Baseline(nn.Module):
@@ -27,8 +22,8 @@ class Baseline(nn.Module):
 
     Args:
         costs: the SVM's C, or several for validation to choose from.
-        descriptor: one of `DESCRIPTORS`, or "best" for the one with the higher validation mAP. On a tie, and
-            without validation images, that is the last layer.
+        descriptor: one of `DESCRIPTORS`, or "best" for the one on which a ridge regression errs less, with each
+            image left out in turn.
     """
 
     choice: Tensor
@@ -67,21 +62,22 @@ class Baseline(nn.Module):
             describe: gives all images' descriptors (images, width) of the kind that is named.
             targets: booleans (images, classes).
         """
-        candidates = self.candidates if len(targets) > training else self.candidates[:1]
-        fits = {name: self._fit_one(describe(name), targets, training) for name in candidates}
-        best = max(fits, key=lambda name: fits[name].validation_map)
+        vectors = {name: describe(name) for name in self.candidates}
+        best, *others = self.candidates
+        for other in others:
+            if MARGIN * _left_out_error(vectors[other], targets) < _left_out_error(vectors[best], targets):
+                best = other
         self.choice.fill_(DESCRIPTORS.index(best))
-        self.mean = fits[best].mean
-        self.weight = fits[best].weight
-        self.bias.copy_(fits[best].bias)
-
-    def _fit_one(self, vectors: Tensor, targets: Tensor, training: int) -> _Fit:
-        mean = vectors[:training].mean(0)
-        codes = normalize(vectors - mean)
+        self.mean = vectors[best][:training].mean(0)
+        codes = normalize(vectors[best] - self.mean)
         dual, bias = fit_svm(codes @ codes[:training].T, targets, self.costs)
-        weight = dual @ codes[:training]
-        scores = codes[training:] @ weight.T + bias
-        return _Fit(mean, weight, bias, mean_average_precision(scores.cpu(), targets[training:].cpu()))
+        self.weight = dual @ codes[:training]
+        self.bias.copy_(bias)
+
+
+def _left_out_error(vectors: Tensor, targets: Tensor) -> float:
+    codes = normalize(vectors - vectors.mean(0))
+    return -RidgeCV(PENALTIES).fit(codes.cpu().numpy(), targets.float().cpu().numpy()).best_score_
 
 
 def _take_stored_width(baseline: Baseline, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:

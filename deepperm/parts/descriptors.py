@@ -1,8 +1,8 @@
 """Describing the regions of an image. A region is a box, and its descriptor is a vector of d network features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -23,9 +23,11 @@ class Network(Protocol):
     channels: int
     width: int
     patch: int
+    mean: Tensor
 
     def __call__(self, images: Tensor) -> Tensor: ...
     def feature_map(self, images: Tensor) -> Tensor: ...
+    def map_and_last_layer(self, images: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
 class Descriptors(NamedTuple):
@@ -37,9 +39,14 @@ class Descriptors(NamedTuple):
     """(regions, 4), as fractions of the image."""
     whole: Tensor
     """(d,): the full image, described in the same way."""
+    last_layer: Tensor | None = None
+    """The uncut network's output for the full image, if the same pass has given it."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self._asdict().items() if tensor is not None}
 
     def to(self, device: torch.device) -> "Descriptors":
-        return Descriptors(*(tensor.to(device) for tensor in self))
+        return Descriptors(**{name: tensor.to(device) for name, tensor in self.tensors().items()})
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Describer:
     crop: int | None = None
     square_root: bool = True
     mirror: bool = False
+    fit: ClassVar[Literal["long"]] = "long"
+    mixed_precision: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.size < 1 or (self.crop or 0) < 0:
@@ -70,6 +79,19 @@ class Describer:
     def width(self, network: Network) -> int:
         """d, the number of entries in a descriptor."""
         return network.width if self.crop else network.channels
+
+    def require(self, network: Network, parts: int, capacity: int) -> None:
+        """Refuse parts that would need more regions than an image has."""
+        count = getattr(self.regions, "count", None)
+        if count is not None and parts * capacity > count:
+            raise UserError(
+                f"model.discovery.parts={parts} of capacity {capacity} "
+                f"don't fit in model.describer.regions.count={count}"
+            )
+
+    def batch(self, network: Network, images: Sequence[Tensor]) -> list[Descriptors]:
+        """One at a time, as their shapes differ."""
+        return [self(network, image) for image in images]
 
     @torch.no_grad()
     def __call__(self, network: Network, image: Tensor) -> Descriptors:
@@ -138,13 +160,13 @@ def pool_boxes(feature_map: Tensor, boxes: Tensor) -> Tensor:
     tensor([[2.]])
     """
     _, height, width = feature_map.shape
-    column_weights = _overlaps(boxes[:, 0], boxes[:, 2], width)
-    row_weights = _overlaps(boxes[:, 1], boxes[:, 3], height)
+    column_weights = overlaps(boxes[:, 0], boxes[:, 2], width)
+    row_weights = overlaps(boxes[:, 1], boxes[:, 3], height)
     cell_weights = row_weights[:, :, None] * column_weights[:, None, :]
     return inner_products(cell_weights.flatten(1), feature_map.flatten(1))
 
 
-def _overlaps(low: Tensor, high: Tensor, cells: int) -> Tensor:
+def overlaps(low: Tensor, high: Tensor, cells: int) -> Tensor:
     """(intervals, cells): the share of each interval [low, high] that lies in each of the equal cells of [0, 1]."""
     edges = torch.linspace(0, 1, cells + 1, device=low.device)
     lengths = edges.clamp(low[:, None], high[:, None]).diff()

@@ -17,8 +17,6 @@ from deepperm.assignment.products import inner_products
 from deepperm.errors import UserError
 from deepperm.parts.lda import Whitening
 
-SAMPLES_PER_CLUSTER = 20
-
 
 class ClassParts(NamedTuple):
     """What discovery finds for one class."""
@@ -49,6 +47,7 @@ class Discovery:
         overlap: the cosine above which a candidate counts as a repeat of a better one. The paper keeps repeats.
         sharpness: of the softmax that gives the first matching, per standard deviation of the responses.
         negatives: how many images of other classes the candidates are judged on.
+        samples: how many of the class's regions k-means gets for each cluster. With None, all.
     """
 
     solver: Solver = field(default_factory=ISA)
@@ -61,6 +60,7 @@ class Discovery:
     overlap: float = 0.6
     sharpness: float = 4.0
     negatives: int = 200
+    samples: int | None = 20
 
     def __post_init__(self) -> None:
         for name in "parts", "capacity", "clusters", "negatives":
@@ -117,7 +117,7 @@ class Discovery:
         descriptors = problem.descriptors.flatten(0, 1)
         count = min(self.parts * self.clusters, len(descriptors))
         shuffled = torch.randperm(len(descriptors), generator=torch.Generator().manual_seed(seed))
-        sample = descriptors[shuffled[: SAMPLES_PER_CLUSTER * count]]
+        sample = descriptors[shuffled[: self.samples * count]] if self.samples else descriptors
         kmeans = KMeans(count, init="random", n_init=1, max_iter=10, random_state=seed)
         kmeans.fit(sample.cpu().numpy())
         return torch.from_numpy(kmeans.cluster_centers_).to(problem.mean)

@@ -2,29 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from deepperm.assignment import sinkhorn
 from deepperm.assignment.products import inner_products
 from deepperm.errors import UserError
 from deepperm.parts.descriptors import Descriptors
 from deepperm.parts.encodings import ENCODINGS, WEIGHTED, Code, Summary, summarise
+from deepperm.parts.evidence import PartScores
+from deepperm.parts.network import assign_softly
 from deepperm.parts.svm import fit_svm
 from deepperm.progress import progress
 
 MAX_IMAGES = 50_000  # their Gram matrix takes 10 GB
-
-
-class PartScores(NamedTuple):
-    """What the model makes of one image."""
-
-    scores: Tensor
-    evidence: Tensor
-    """(parts,): what each part adds to the best class's score."""
-    summary: Summary
 
 
 class PartModel(nn.Module):
@@ -32,15 +24,16 @@ class PartModel(nn.Module):
 
     Args:
         encoding: any of bop, sbop, cop, pcop, wcop, ncop and whole, joined by "+". Or "refined",
-            for the classifier that is trained on `soft_scores`.
+            for the linear classifier that `loss` trains.
         components: that PCoP keeps.
         costs: the SVM's C, or several for validation to choose from.
-        temperature: of the Sinkhorn layer in `soft_scores`, in standard deviations of a part's responses.
+        temperature: of the Sinkhorn layer in `soft_finds`, in standard deviations of a part's responses.
     """
 
     discovered: Tensor
     mean: Tensor
     bias: Tensor
+    baseline_weight = 0.0
 
     def __init__(
         self,
@@ -80,34 +73,37 @@ class PartModel(nn.Module):
     def respond(self, image: Descriptors, models: Tensor) -> Tensor:
         return inner_products(models, image.descriptors - self.mean)
 
-    def soft_scores(self, descriptors: Tensor) -> Tensor:
-        """Each part's response (images, classes · parts) under a soft assignment of its class's parts to the regions.
-
-        It is differentiable, so `linear` on these and the parts themselves can be trained end to end.
-        """
+    def soft_finds(self, descriptors: Tensor) -> Tensor:
+        """Each part's responses (images, classes · parts, regions), weighted by a soft assignment to the regions."""
         responses = self.models() @ (descriptors - self.mean).mT
-        spread = responses.detach().std(2, correction=0).mean(1).clamp(min=1e-9)[:, None, None]
-        plan = sinkhorn((responses / spread).unflatten(1, (-1, self.parts)), self.temperature, 10, check=False)
-        return (plan.flatten(1, 2) * responses).sum(2) / self.discovered.norm(dim=1).mean().sqrt()
+        spread = responses.detach().std(2, correction=0).mean(1)[:, None, None, None]
+        plan = assign_softly(responses, self.parts, self.temperature, spread)
+        return plan * responses / self.discovered.norm(dim=1).mean().sqrt()
+
+    def loss(self, descriptors: Tensor, shares: Tensor) -> Tensor:
+        """It refines the parts, together with `linear`."""
+        return cross_entropy(self.linear(self.soft_finds(descriptors).sum(2)), shares)
 
     @torch.no_grad()
     def forward(self, image: Descriptors) -> PartScores:
+        """An encoding has no term for each region, so all that a part adds is put down to its best one."""
         models = self.models()
-        summary = summarise(self.respond(image, models), image.boxes)
-        if self.codes:
-            evidence = models.new_zeros(len(self.bias), len(models))
-            bias = self.bias
-            for code in self._codes:
-                shares = code(self._blocks(code.kind, image, summary, models)) / len(self.codes)
-                if code.kind == "whole":
-                    bias = bias + shares[:, 0]
-                else:
-                    evidence = evidence + shares
-        else:
-            evidence = self.linear.weight * self.soft_scores(image.descriptors[None])
-            bias = self.linear.bias
-        scores = evidence.sum(1) + bias
-        return PartScores(scores, evidence[scores.argmax()], summary)
+        responses = self.respond(image, models)
+        summary = summarise(responses, image.boxes)
+        peaks = summary.scores[:, 0], image.boxes[summary.best]
+        if not self.codes:
+            finds = self.soft_finds(image.descriptors[None])[0]
+            return PartScores(self.linear(finds.sum(1)), self.linear.weight, finds, *peaks)
+        evidence = models.new_zeros(len(self.bias), len(models))
+        bias = self.bias
+        for code in self._codes:
+            shares = code(self._blocks(code.kind, image, summary, models)) / len(self.codes)
+            if code.kind == "whole":
+                bias = bias + shares[:, 0]
+            else:
+                evidence = evidence + shares
+        best_regions = torch.zeros_like(responses).scatter_(1, summary.best[:, None], 1.0)
+        return PartScores(evidence.sum(1) + bias, evidence, best_regions, *peaks)
 
     @torch.no_grad()
     def fit_classifier(
@@ -121,7 +117,7 @@ class PartModel(nn.Module):
         """Fit the SVM. Images past the first `training` are for validation.
 
         Args:
-            images: gives an image by its number. They needn't fit in memory together.
+            images: gives an image by its number, on any device. They needn't fit in memory together.
             summaries: of all images, from `stack_summaries`.
             models: gives some parts' models for an image, if they aren't the same for all.
         """
@@ -152,6 +148,7 @@ class PartModel(nn.Module):
         if kind == "whole":
             return image.whole[None]
         if kind in WEIGHTED:
+            image = image.to(self.mean.device)
             return inner_products(self.respond(image, models).relu_(), (image.descriptors - self.mean).T)
         if "bop" in kind:
             return summary.scores[:, : 2 if kind == "bop" else 6]

@@ -119,5 +119,7 @@ def _comparison_doubts(scored: Scored, attribute: int) -> pd.DataFrame:
 
 
 def _relative(gaps: np.ndarray, least_typical: float) -> np.ndarray:
-    typical = abs(gaps).mean() if len(gaps) else 0
+    typical = (
+        np.sqrt(np.mean(gaps**2)) if len(gaps) else 0
+    )  # a mean would be tiny where levels are few and mostly right
     return (gaps / max(typical, least_typical, 1e-12)).round(4)

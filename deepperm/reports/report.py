@@ -32,7 +32,7 @@ class Options:
     """Of prediction. A report reads those that concern it.
 
     Args:
-        saliency: for ranking, also plot where the model looks.
+        saliency: for ranking and parts, also give where the model looks.
         tiles: for puzzles, whether the images are one puzzle's tiles. Left out, they tell.
         grid: for a `PuzzleSolver`, the rows and columns.
         turned: for the same, whether pieces may be turned. Left out, as in the model's own test.

@@ -11,6 +11,7 @@ from deepperm.tasks.schedule import Schedule
 from deepperm.tasks.task import Task
 from deepperm.tasks.transfer.classification import Classifier
 from deepperm.tasks.transfer.detection import Detector
+from deepperm.tasks.transfer.fine_tuning import FineTuner
 from deepperm.tasks.transfer.probe import Probe
 from deepperm.tasks.transfer.segmentation import Segmenter
 
@@ -18,6 +19,7 @@ __all__ = [
     "Classifier",
     "Detector",
     "FastSteps",
+    "FineTuner",
     "Jigsaw",
     "PartClassifier",
     "Probe",

@@ -43,6 +43,12 @@ def class_marks(labels: Any, classes: int) -> Tensor:
     return one_hot(labels.long(), classes).bool()
 
 
+def class_shares(labels: Any, classes: int) -> Tensor:
+    """Targets (images, classes) for cross-entropy: an image's classes share equally."""
+    marks = class_marks(labels, classes).float().relu()
+    return marks / marks.sum(1, keepdim=True).clamp(min=1)
+
+
 def class_metrics(scores: Tensor, marks: Tensor, baseline_scores: Tensor | None) -> dict[str, float]:
     """Accuracy and mAP of the `scores`, and of the baseline's."""
     metrics = {}

@@ -49,15 +49,9 @@ class Task[Results](Saveable, ABC):
         self, backbone: Backbone, schedule: Schedule | None = None, size: int | Sequence[int] | None = None
     ) -> None:
         super().__init__()
-        if not isinstance(backbone, Backbone):
-            raise UserError(f"backbone must be a deepperm.nn.Backbone, which can wrap your {type(backbone).__name__}")
-        self.backbone = backbone.to(memory_format=MEMORY_FORMAT)
         self.schedule = schedule or Schedule()
-        if self.schedule.trained_share < 1:
-            backbone.freeze_first(1 - self.schedule.trained_share)
         self.size = (size, size) if isinstance(size, int) else size and tuple(size)
-        if self.size:
-            backbone.require_size(self.size)
+        self.backbone = self.prepare_backbone(backbone)
         self.evaluations: dict[str, Evaluation[Results]] = {}
         """The latest under "val" and "test"."""
         self.run_step: Callable[..., Any] | None = None
@@ -81,6 +75,16 @@ class Task[Results](Saveable, ABC):
     @abstractmethod
     def compute_metrics(self, results: Results) -> dict[str, float]:
         """From the results of a whole split, which are on the CPU. They are logged under val/ or test/."""
+
+    def prepare_backbone(self, backbone: Backbone) -> Backbone:
+        """Check that it takes the task's `size`, and freeze the layers that the schedule doesn't train."""
+        if not isinstance(backbone, Backbone):
+            raise UserError(f"backbone must be a deepperm.nn.Backbone, which can wrap your {type(backbone).__name__}")
+        if self.schedule.trained_share < 1:
+            backbone.freeze_first(1 - self.schedule.trained_share)
+        if self.size:
+            backbone.require_size(self.size)
+        return backbone.to(memory_format=MEMORY_FORMAT)
 
     def calibrate(self, results: Results) -> None:
         """Fit whatever turns scores into confidences or values. Each validation calls this before its metrics."""
@@ -178,7 +182,7 @@ class Task[Results](Saveable, ABC):
         self._stored_schedule = StoredSchedule.of(checkpoint)
 
     def configure_optimizers(self) -> Any:
-        in_backbone = set(self.backbone.parameters())
+        in_backbone = {one for child in self.children() if isinstance(child, Backbone) for one in child.parameters()}
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         optimizer = self.schedule.make_optimizer(
             [parameter for parameter in trained if parameter not in in_backbone],

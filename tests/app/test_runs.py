@@ -297,4 +297,7 @@ def test_every_job_of_a_published_table_composes(sweep, tmp_path, monkeypatch):
     command("train", f"sweep={sweep}", "data.root=somewhere", f"output={tmp_path}")
     assert len({repr(job) for job in jobs}) == len(jobs) > 1
     assert {job["data"]["root"] for job in jobs} == {"somewhere"}
+    assert {job["data"]["validation"] for job in jobs} == {0}
+    steps = {job["model"]["discovery"]["solver"]["steps"] for job in jobs if "GFB" in str(job["model"])}
+    assert steps <= ({1000, 2000} if "mit67" in sweep else {2000})
     assert all("vgg" in str(job["backbone"]) or "AlexNet" in str(job["backbone"]) for job in jobs)

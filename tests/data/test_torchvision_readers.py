@@ -80,7 +80,9 @@ def test_voc_objects_read_as_in_torchvision(tmp_path):
         assert_close(box * 100 + torch.tensor([1, 1, 0, 0]), corners)
 
 
-@pytest.mark.parametrize("content", ["<object/>", "<object><name>unicorn</name></object>", "<object>"])
+@pytest.mark.parametrize(
+    "content", ["<object/>", "<object><name>cat</name><difficult>no</difficult></object>", "<object>"]
+)
 def test_a_bad_voc_annotation_is_named(tmp_path, content):
     path = tmp_path / "0.xml"
     path.write_text(f"<annotation>{content}</annotation>")

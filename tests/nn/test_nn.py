@@ -16,6 +16,7 @@ from deepperm.nn import (
     AlexNet,
     AttentionHead,
     LexicalHead,
+    OneStepLoss,
     PositionHead,
     ScoreHead,
     SigmoidLoss,
@@ -205,3 +206,11 @@ def test_a_transformers_saliency_is_at_the_patch_that_counts():
     assert heat.shape == (2, 64, 80)
     assert (heat[:, 16:32, 48:64].amax((1, 2)) == 1).all()
     assert (heat == 0).float().mean() >= 0.5
+
+
+def test_the_released_models_loss():
+    scores, levels = torch.randn(4, 4), torch.tensor([2, 0, 3, 1])
+    plan = scores.exp() / scores.exp().sum() + 0.01
+    plan = plan / plan.sum(1, keepdim=True) + 0.01
+    plan = plan / plan.sum(0)
+    assert_close(OneStepLoss(0.01)(scores, levels), -plan[range(4), levels].log().mean())

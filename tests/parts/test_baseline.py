@@ -24,7 +24,7 @@ def descriptors(*informative):
 
 
 @pytest.mark.parametrize("better", ["last_layer", "pooled"])
-def test_validation_chooses_the_descriptor_and_the_choice_is_stored(better):
+def test_the_better_descriptor_is_chosen_and_the_choice_is_stored(better):
     vectors, fitted, loaded = descriptors(better), Baseline(3), Baseline(3)
     fitted.fit(vectors.get, TARGETS, 40)
     loaded.load_state_dict(fitted.state_dict())
@@ -39,10 +39,11 @@ def test_a_descriptor_that_only_fits_the_training_images_loses():
     assert baseline.descriptor == "pooled"
 
 
-@pytest.mark.parametrize(("informative", "training"), [(["last_layer", "pooled"], 40), (["pooled"], 60)])
-def test_a_tie_or_no_validation_gives_the_last_layer(informative, training):
-    baseline = Baseline(3)
-    baseline.fit(descriptors(*informative).get, TARGETS, training)
+def test_the_choice_needs_no_validation_and_a_tie_gives_the_last_layer():
+    vectors, baseline = descriptors("pooled"), Baseline(3)
+    baseline.fit(vectors.get, TARGETS, 60)
+    assert baseline.descriptor == "pooled"
+    baseline.fit(lambda _: vectors["pooled"] + 1e-3 * torch.randn(60, 5), TARGETS, 60)
     assert baseline.descriptor == "last_layer"
 
 
@@ -82,7 +83,7 @@ def test_a_run_on_a_cut_network_is_compared_with_the_uncut_one(tmp_path, capsys)
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels.numpy()).save(folder / f"{number}.png")
     settings = [
-        *["experiment=parts_folder", *SHORT, f"data.root={tmp_path / 'photos'}", "data.validation=0.3"],
+        *["experiment=parts_svm", *SHORT, f"data.root={tmp_path / 'photos'}", "data.validation=0.3"],
         *[f"backbone._target_={__name__}.BlindWhenCut", "model.describer.size=64"],
         *["model.describer.regions.count=8", "model.discovery.parts=1", "model.discovery.capacity=1"],
     ]

@@ -192,7 +192,7 @@ def test_refinement_reaches_the_parts_through_sinkhorn():
     model.discovered.normal_()
     labels, optimizer, losses = torch.arange(16) % 2, torch.optim.Adam([model.adjustment], 0.05), []
     for _ in range(30):
-        losses.append(torch.nn.functional.cross_entropy(model.linear(model.soft_scores(x)), labels))
+        losses.append(model.loss(x, one_hot(labels).float()))
         optimizer.zero_grad()
         losses[-1].backward()
         optimizer.step()

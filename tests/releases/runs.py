@@ -27,7 +27,7 @@ TABLE = f"experiment=rank_table data.root=photos {NETWORK} {STEPS} data.size=16 
 JIGSAW = f"experiment=jigsaw_folder {NETWORK} {STEPS} backbone.grid=[2,2] data.puzzle.cell=10 data.puzzle.tile=8"
 SMALL_CONCAT = "model/head=concat model.head.hidden=8 model.head.item=4"
 PARTS = (
-    "experiment=parts_folder data.root=photos model.describer.size=64 model.describer.regions.count=16 "
+    "experiment=parts_svm data.root=photos model.describer.size=64 model.describer.regions.count=16 "
     "model.discovery.parts=2 model.discovery.capacity=2"
 )
 SMALL_PARTS = f"{PARTS} {NETWORK} ~backbone.stage"
@@ -77,7 +77,7 @@ def write_data(top):
 
 def predictions(checkpoint):
     """The answers for the folder `new`, with each mask as its sum."""
-    table = deepperm.load(checkpoint).predict("new")
+    table = deepperm.load(checkpoint).predict("new").drop(columns="other_evidence", errors="ignore")
     return table.assign(mask=[int(mask.sum()) for mask in table["mask"]]) if "mask" in table else table
 
 

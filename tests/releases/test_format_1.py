@@ -157,7 +157,7 @@ def test_the_unfinished_run_finishes_with_the_weights_that_it_would_have_had(her
 
 def test_an_unfinished_part_classifier_ends_as_it_would_have(here, capsys):
     unfinished_run(here, "unfinished_parts")
-    command("train", *SHORT, *MODELS["parts_refined"].split(), "output=run")
+    command("train", "resume=run")
     assert "Resuming" in capsys.readouterr().out
     expected = pd.read_csv(KEPT / "parts_refined/answers.csv")
     pd.testing.assert_frame_equal(predictions("run/model.ckpt"), expected, check_dtype=False, atol=1e-4)

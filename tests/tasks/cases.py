@@ -8,13 +8,14 @@ from torch.utils.data import DataLoader, TensorDataset
 from deepperm import data, tasks
 from deepperm.assignment import LayoutSearch
 from deepperm.nn import AttentionHead, FrameHead, NeighbourHead, SmallCNN
-from deepperm.parts import Describer, Discovery, RandomSquares
+from deepperm.parts import CellDescriber, Discovery
 from tests.samples import write_relative_attributes, write_shades, write_voc
 
 CLASSES = ["dark", "middle", "light"]
 PUZZLE = data.Puzzle(2, 2, cell=10, tile=8)
 SEARCH = LayoutSearch(rounds=1)
-NAMES = ["ranker", "jigsaw", "puzzle", "sequencer", "parts", "probe", "classifier", "detector", "segmenter"]
+NAMES = ["ranker", "jigsaw", "puzzle", "sequencer", "parts"]
+NAMES += ["probe", "fine_tuner", "classifier", "detector", "segmenter"]
 
 
 def network(**options):
@@ -35,12 +36,14 @@ def make_task(name, **facts):
         case "sequencer":
             return tasks.Sequencer(network(), partial(FrameHead, cells=3, hidden=8), search=SEARCH, **facts)
         case "parts":
-            describer = Describer(RandomSquares(12), size=32)
+            describer = CellDescriber(size=12)
             return tasks.PartClassifier(
                 network(frozen=True), describer=describer, discovery=Discovery(parts=2), **facts
             )
         case "probe":
             return tasks.Probe(network(), size=16, **facts)
+        case "fine_tuner":
+            return tasks.FineTuner(network(), control=network(), **facts)
         case "classifier":
             return tasks.Classifier(network(), **facts)
         case "detector":
@@ -76,12 +79,14 @@ def make_datamodule(name, folder):
         case "sequencer":
             write_shades(folder, classes=9, count=4)
             return data.SequenceFolder(str(folder), 12, length=3, batch_size=2, copies="exact")
-        case "jigsaw" | "puzzle" | "parts" | "probe":
+        case "jigsaw" | "puzzle" | "parts" | "probe" | "fine_tuner":
             write_shades(folder)
             if name == "puzzle":
                 return data.PuzzleFolder(str(folder), PUZZLE, batch_size=6, turn=True, zoom=2)
             if name == "jigsaw":
                 return data.JigsawFolder(str(folder), PUZZLE, batch_size=6)
+            if name == "fine_tuner":
+                return data.ClassFolders(str(folder), size=12, augment=data.Augment(flip=True), batch_size=6)
             return data.ClassFolders(str(folder), batch_size=6)
     kinds = {"classifier": data.VOCClassification, "detector": data.VOCDetection, "segmenter": data.VOCSegmentation}
     return kinds[name](str(write_voc(folder, count=8)), 32, batch_size=2, validation=0.3, copies="exact")

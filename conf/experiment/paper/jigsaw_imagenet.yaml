@@ -9,7 +9,10 @@ defaults:
 
 keep: last
 backbone: {grid: [3, 3]}
+model:
+  loss: {offset: 0.001}
 data:
+  validation: 0
   zoom: 0.0
   batches_per_epoch: 5000
 optimizer:

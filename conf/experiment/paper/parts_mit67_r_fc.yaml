@@ -5,6 +5,8 @@ defaults:
   - override /backbone: vgg16
   - override /model/regions: random
 
+paper:
+  gfb_steps: 2000
 backbone:
   fully_connected: true
 model:

@@ -3,3 +3,6 @@
 defaults:
   - /experiment/paper/parts_mit67_p_c
   - override /data: willow
+
+paper:
+  gfb_steps: 2000

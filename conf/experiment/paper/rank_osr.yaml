@@ -3,3 +3,8 @@
 defaults:
   - /experiment/paper/rank_pubfig
   - override /backbone: vgg16
+
+backbone:
+  grid: [7, 7]
+data:
+  size: 224

@@ -9,6 +9,7 @@ defaults:
 
 keep: last
 data:
+  validation: 0
   size: 227
   batch_size: 256 # 32 sequences of 8
   sequences: 32

@@ -5,6 +5,6 @@ defaults:
   - override /backbone: alexnet
 
 keep: last
-data: {year: 2007, size: 227}
+data: {validation: 0, year: 2007, size: 227}
 optimizer:
   lr: 0.0002

@@ -5,6 +5,6 @@ defaults:
   - override /backbone: alexnet
 
 keep: last
-data: {year: 2007, size: 600}
+data: {validation: 0, year: 2007, size: 600}
 optimizer:
   lr: 0.0002

@@ -5,6 +5,6 @@ defaults:
   - override /backbone: alexnet
 
 keep: last
-data: {year: 2012, size: 500}
+data: {validation: 0, year: 2012, size: 500}
 optimizer:
   lr: 0.0002

@@ -1,5 +1,3 @@
-defaults:
-  - sinkhorn
-
 # As in the released DeepPermNet models.
-iterations: 1
+_target_: deepperm.nn.OneStepLoss
+offset: 0.01 # 0.001 for puzzles

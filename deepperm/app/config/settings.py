@@ -26,7 +26,7 @@ JOB = {"name", "output", "trust", "data", "trainer"}
 RUN = {"seed", "pretrained", "finetune", "resume", "keep", "compile", "logger", "callbacks"}
 PUZZLES = {"tiles", "grid", "turned", "gap"}
 KNOWN = {
-    "train": JOB | RUN | {"model", "backbone", "optimizer"},
+    "train": JOB | RUN | {"model", "backbone", "optimizer", "paper"},
     "evaluate": JOB | {"checkpoint"},
     "predict": TOOL | PUZZLES | {"input", "batch_size", "device", "pictures", "saliency", "skip_bad", "pixel_range"},
     "export": TOOL,

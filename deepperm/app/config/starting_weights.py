@@ -32,13 +32,13 @@ def stored(config: Config) -> Checkpoint:
 
 
 def resolve(config: Config) -> Config:
-    """The settings, with the backbone that the start stands for. A probe's `control` is where that start started."""
+    """The settings, with the backbone that the start stands for. A `control` is where that start started."""
     if key := checkpoint_key(config):
         config = config | {key: absolute(config[key])}
     if key == "finetune" and config["data"].get("pixel_range") is None and stored(config)["pixel_range"]:
         config["data"] = config["data"] | {"pixel_range": list(stored(config)["pixel_range"])}
     model = config["model"] | {"backbone": _backbone(config)}
-    if "control" in model:
+    if model.get("control"):
         backbone = model["backbone"]
         was_published = key and "pretrained" in backbone and from_pretrained(config)
         model["control"] = backbone | {"pretrained": True} if was_published else without_downloads(backbone)
@@ -84,8 +84,9 @@ def describe(config: Config) -> str:
     else:
         origin = f"the weights that {backbone['_target_']} gives it"
     start = f"{config[key]}, which started from {origin}" if key else origin
-    if "control" in config["model"]:
-        return f"The backbone is frozen at {start}. The baseline has {origin if key else 'random weights'}"
+    if config["model"].get("control"):
+        verb = "starts from" if "schedule" in config["model"] else "is frozen at"
+        return f"The backbone {verb} {start}. The baseline has {origin if key else 'random weights'}"
     scale = config["model"].get("schedule", {}).get("backbone_scale", 1)
     if start == "random weights" and scale < 0.1 and not backbone.get("frozen"):
         start += (

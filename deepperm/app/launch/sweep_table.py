@@ -46,6 +46,8 @@ def summarise_sweep(records: list[Record], folder: Path) -> None:
         jobs = list(by_setting.values())[row]
         folders = ", ".join(str(folder / job["folder"]) for job in jobs if job["status"] == "done")
         print(f"Best by {name}: {setting_text or 'the only setting'}, in {folders}")
+    if varied and not best and table["done"].any():
+        print("These runs have no validation images, and test figures mustn't choose: add data.validation=0.2")
     print(f"Summary in {folder / 'summary.csv'}")
 
 

@@ -22,7 +22,8 @@ def mean_scores(folders: list[Path]) -> Scores:
     folds = [read_test_scores(folder) for folder in folders]
     keys = dict.fromkeys(key for fold in folds for key in fold.estimates)
     estimates = {key: Estimate.mean([fold.estimates[key] for fold in folds if key in fold.estimates]) for key in keys}
-    return Scores(mean_of_each([fold.metrics for fold in folds]), estimates)
+    chance = mean_of_each([fold.chance for fold in folds])
+    return Scores(mean_of_each([fold.metrics for fold in folds]), estimates, chance)
 
 
 def all_predictions(folders: list[Path]) -> pd.DataFrame:

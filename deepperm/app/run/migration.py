@@ -18,6 +18,8 @@ NEW_SETTINGS: dict[str, list[Any]] = {
     "data.use_all": [False],
     "keep": ["best", "last", AUTO],
     "model.baseline": ["best", "pooled"],
+    "model.cache_test": [True],
+    "model.describer.regions.size": [320],
     "model.early_sizes": [[], AUTO],
     "model.try_mirroring": [False, AUTO],
     "model.schedule.decay": ["cosine"],

@@ -55,9 +55,9 @@ def conclude(scores: Scores, ledger: Ledger, objective: str = "") -> None:
     """metrics.json comes last, and marks the job as finished."""
     rows = [(key, *estimate, *scores.interval(key)) for key, estimate in scores.estimates.items()]
     table = pd.DataFrame(rows, columns=["metric", *Estimate._fields, "low", "high"])
-    write_csv(
-        table[["metric", "value", "low", "high", "count", "groups", "standard_error"]], ledger.reserve("intervals.csv")
-    )
+    table["chance"] = [scores.chance.get(key.removeprefix("test/")) for key in scores.estimates]
+    columns = ["metric", "value", "low", "high", "count", "groups", "standard_error", "chance"]
+    write_csv(table[columns], ledger.reserve("intervals.csv"))
     write_bytes(ledger.reserve("metrics.json"), json.dumps(scores.flat(objective), indent=2).encode())
     _show(scores)
     say(f"Results in {ledger.folder}")
@@ -67,9 +67,10 @@ def read_test_scores(folder: Path) -> Scores:
     """Those under test/, of a job that has concluded."""
     metrics = json.loads((folder / "metrics.json").read_text())
     table = pd.read_csv(folder / "intervals.csv", index_col="metric")
-    rows = table[table.index.str.startswith("test/")][list(Estimate._fields)]
-    estimates = {key: Estimate(*row) for key, *row in rows.itertuples()}
-    return Scores({key: value for key, value in metrics.items() if key.startswith("test/")}, estimates)
+    tested = table[table.index.str.startswith("test/")]
+    estimates = {key: Estimate(*row) for key, *row in tested[list(Estimate._fields)].itertuples()}
+    chance = {str(key).removeprefix("test/"): level for key, level in tested["chance"].dropna().items()}
+    return Scores({key: value for key, value in metrics.items() if key.startswith("test/")}, estimates, chance)
 
 
 def _show(scores: Scores) -> None:

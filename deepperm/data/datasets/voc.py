@@ -1,22 +1,23 @@
-"""PASCAL VOC 2007 and 2012 (Everingham et al.), as distributed."""
+"""PASCAL VOC 2007 and 2012 (Everingham et al.) as distributed, and other images in their layout."""
 
 import zlib
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import resize
 
 from deepperm.data.batches import Batch, ClassBatch, DetectionBatch, SegmentationBatch
-from deepperm.data.datasets.voc_annotations import CLASSES, read_boxes, read_classes, read_mask
+from deepperm.data.datasets.voc_annotations import CLASSES, read_boxes, read_classes, read_mask, read_names
 from deepperm.data.images.files import ImageFiles
 from deepperm.data.images.finding import data_folder, read_list
 from deepperm.data.images.reading import Fit, image_extent
 from deepperm.data.module import Data
+from deepperm.data.objects import Objects, choose_classes, detection_batch, mirrored, sample_flips
 from deepperm.data.split import Split
 from deepperm.data.splits import Carving
 from deepperm.data.splitting import Listing
@@ -32,6 +33,7 @@ class VOC(Data, ABC):
         train: the list to train on: by default trainval in 2007 and train in 2012.
         test: the list to test on: by default test in 2007 and val in 2012, whose test labels are secret.
         flip: mirror half of the training images.
+        classes: those to learn. Left out, VOC's, or all that the annotations name if they have others.
     """
 
     lists = "Main"
@@ -46,12 +48,14 @@ class VOC(Data, ABC):
         train: str | None = None,
         test: str | None = None,
         flip: bool = True,
+        classes: list[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         layout = (
             "VOCdevkit/VOC2007 or VOC2012, with JPEGImages/ and ImageSets/, from http://host.robots.ox.ac.uk/pascal/VOC"
         )
+        layout += ", or add data=coco for boxes in JSON" if isinstance(self, VOCDetection) else ""
         top = data_folder(root, layout)
         places = [top / above / f"VOC{y}" for y in ([year] if year else self.years) for above in ("VOCdevkit", "")]
         self.folder = data_folder(next(filter(Path.is_dir, places), top), layout, "JPEGImages")
@@ -62,15 +66,29 @@ class VOC(Data, ABC):
         lists = [f"ImageSets/{self.lists}/{name}.txt" for name in (train, test)]
         data_folder(self.folder, layout, *lists)
         training, testing = (read_list(self.folder / name) for name in lists)
+        self.classes = self.choose_classes(training + testing, classes)
         self.divide(self._listing(training, testing, size))
         if train == test and "test" in self.splits and self.splits["test"].copies is not None:
             self.splits["test"].copies = None
             self.notes[-1] = f"data.test={test} is the training list: the figures measure the fit, and nothing more"
-        self.facts = {"classes": CLASSES, "size": size}
+        self.facts = {"classes": self.classes, "size": size}
 
     @abstractmethod
     def read(self, name: str, image: Path) -> tuple[Any, object]:
         """An image's target, and plain values that change when its labels do."""
+
+    def choose_classes(self, names: list[str], asked: list[str] | None) -> list[str]:
+        found: set[str] = set()
+        for name in names:
+            with suppress(UserError):  # `read` names such files
+                found |= read_names(self.annotation(name))
+        learned = self.splitter.facts.get("classes")
+        if not (asked or learned) and {name.lower() for name in found} <= set(CLASSES):
+            return CLASSES
+        return choose_classes(found, asked, learned, self.notes)
+
+    def annotation(self, name: str) -> Path:
+        return self.folder / f"Annotations/{name}.xml"
 
     def _listing(self, training: list[str], testing: list[str], size: int) -> Listing:
         names = training + testing
@@ -87,8 +105,7 @@ class VOC(Data, ABC):
         return Listing(Split(files, targets), given, labels, Carving(self.validation), faults)
 
     def sample_flips(self, indices: np.ndarray, random: np.random.Generator | None) -> list[tuple[int, bool]]:
-        """Each index, and whether to mirror its image."""
-        return [(index, bool(self.flip and random and random.random() < 0.5)) for index in indices.tolist()]
+        return sample_flips(indices, random if self.flip else None)
 
 
 class VOCClassification(VOC):
@@ -100,11 +117,11 @@ class VOCClassification(VOC):
             split.targets = torch.tensor(split.targets)
 
     def read(self, name: str, image: Path) -> tuple[list[int], object]:
-        marks = read_classes(self.folder / f"Annotations/{name}.xml")
+        marks = read_classes(self.annotation(name), self.classes)
         return marks, marks
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> ClassBatch:
-        images = [_mirrored(split.images[index], flip) for index, flip in self.sample_flips(indices, random)]
+        images = [mirrored(split.images[index], flip) for index, flip in self.sample_flips(indices, random)]
         return Batch(torch.stack(images), split.targets[indices])
 
 
@@ -117,23 +134,12 @@ class VOCDetection(VOC):
         super().__init__(root, size, **options)
         self.facts["rule"] = "voc07" if self.year == 2007 else "voc12"
 
-    def read(self, name: str, image: Path) -> tuple[dict[str, Tensor], object]:
-        objects = read_boxes(self.folder / f"Annotations/{name}.xml", image_extent(image))
+    def read(self, name: str, image: Path) -> tuple[Objects, object]:
+        objects = read_boxes(self.annotation(name), image_extent(image), self.classes)
         return objects, [column.tolist() for column in objects.values()]
 
     def load(self, split: Split, indices: np.ndarray, random: np.random.Generator | None) -> DetectionBatch:
-        batch: DetectionBatch = Batch([], [])
-        for index, flip in self.sample_flips(indices, random):
-            image = _mirrored(split.images[index], flip)
-            objects = split.targets[index]
-            boxes = objects["boxes"].clone()
-            if flip:
-                boxes[:, [2, 0]] = 1 - boxes[:, [0, 2]]
-            _, height, width = image.shape
-            pixels = boxes * torch.tensor([width, height, width, height])
-            batch.images.append(image)
-            batch.labels.append(objects | {"boxes": pixels, "labels": objects["labels"] + 1})
-        return batch
+        return detection_batch(split, self.sample_flips(indices, random))
 
 
 class VOCSegmentation(VOC):
@@ -142,9 +148,13 @@ class VOCSegmentation(VOC):
     lists = "Segmentation"
     years = (2012, 2007)
 
+    def choose_classes(self, names: list[str], asked: list[str] | None) -> list[str]:
+        """Masks hold only numbers, so `classes` must name them from 1 on."""
+        return [*map(str, self.splitter.facts.get("classes") or asked or CLASSES)]
+
     def read(self, name: str, image: Path) -> tuple[Path, object]:
         path = self.folder / f"SegmentationClass/{name}.png"
-        mask = read_mask(path)
+        mask = read_mask(path, len(self.classes))
         width, height = image_extent(image)
         if mask.shape != (height, width):
             raise UserError(f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {width}×{height}")
@@ -154,13 +164,9 @@ class VOCSegmentation(VOC):
         images = []
         masks = []
         for index, flip in self.sample_flips(indices, random):
-            images.append(_mirrored(split.images[index], flip))
-            masks.append(_mirrored(torch.from_numpy(read_mask(split.targets[index])), flip))
+            images.append(mirrored(split.images[index], flip))
+            masks.append(mirrored(torch.from_numpy(read_mask(split.targets[index], len(self.classes))), flip))
         if not random:
             return Batch(torch.stack(images), masks)
         small = [resize(mask[None], list(images[0].shape[1:]), InterpolationMode.NEAREST_EXACT) for mask in masks]
         return Batch(torch.stack(images), torch.cat(small))
-
-
-def _mirrored(pixels: Tensor, flip: bool) -> Tensor:
-    return pixels.flip(-1) if flip else pixels

@@ -71,11 +71,14 @@ class ImageFiles:
     def __getitem__(self, index: int) -> Tensor:
         if index in self.kept:
             return self.kept[index]
-        image = read_image(self.path(index), self.size, self.fit, self.pixel_range)
+        image = self.read(index)
         if self.room > 0:
             self.kept[index] = image
             self.room -= image.untyped_storage().nbytes()
         return image
+
+    def read(self, index: int) -> Tensor:
+        return read_image(self.path(index), self.size, self.fit, self.pixel_range)
 
     def name(self, index: int) -> str:
         return os.fsdecode(self.names[index])

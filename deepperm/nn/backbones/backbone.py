@@ -72,6 +72,10 @@ class Backbone(Rebuildable, nn.Module):
         """One vector an image from the end of the network, even if the map is taken from an earlier stage."""
         return self(images)
 
+    def map_and_last_layer(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """`feature_map` and `last_layer`. A subclass may get both from one pass."""
+        return self.feature_map(images), self.last_layer(images)
+
     def extract(self, normalised: Tensor) -> Tensor:
         feature_map = self.network(normalised)
         if feature_map.ndim != 4:

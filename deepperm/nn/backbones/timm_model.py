@@ -79,6 +79,15 @@ class Timm(Backbone):
         tokens = self.network.forward_features(self.normalise(images))
         return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(1)], 1)
 
+    def map_and_last_layer(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if self.class_token:
+            tokens, (feature_map,) = self._intermediates(self.normalise(images), indices=1, norm=True)
+            return feature_map, torch.cat([tokens[:, 0], feature_map.mean((2, 3))], 1)
+        if self.stage is None and self._ends_in_a_map:
+            feature_map = self.feature_map(images)
+            return feature_map, self.network.forward_head(feature_map)
+        return super().map_and_last_layer(images)
+
     def extract(self, normalised: Tensor) -> Tensor:
         if self.stage is not None:
             return self._intermediates(normalised, indices=[self.stage], stop_early=True, intermediates_only=True)[0]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
-from torchvision.transforms.v2.functional import resized_crop
+from torchvision.transforms.v2.functional import resize, resized_crop
 
-from deepperm.reports.figures.sheets import Box, Panel, in_rows, sheet
+from deepperm.reports.figures.sheets import Box, Panel, sheet
 
 CONTEXT = 0.45  # the least side of a crop, as a share of the image's shorter one
 
@@ -19,14 +19,13 @@ def part_crops(images: Any, rows: Sequence[Sequence[tuple[int, list[float], int]
     return sheet(panels, "Each class's top parts, where they respond most in the test images", classes, inches=0.85)
 
 
-def boxed_images(
-    images: Sequence[Tensor], captions: Sequence[str], boxes: Sequence[Sequence[tuple[list[float], int]]]
-) -> Figure:
-    panels = [
-        Panel(image, caption, boxes=[Box(corners, str(part), part) for corners, part in in_image])
-        for image, caption, in_image in zip(images, captions, boxes, strict=True)
-    ]
-    return sheet(in_rows(panels, 4), "The predicted class, and those of its parts that added most", inches=2.4)
+def evidence_panel(
+    image: Tensor, heat: Tensor, boxes: Sequence[tuple[list[float], int]], caption: str, right: bool | None = None
+) -> Panel:
+    """The colour shows where a heat map rises above its median, up to its peak. A box has its part's number."""
+    excess = (heat - heat.median()).relu()
+    smooth = resize(excess[None] / excess.max().clamp(min=1e-12), list(image.shape[1:]))[0]
+    return Panel(image, caption, right, smooth, boxes=[Box(corners, str(part), part) for corners, part in boxes])
 
 
 def _in_context(image: Tensor, box: list[float], part: int) -> Panel:

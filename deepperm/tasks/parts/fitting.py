@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from deepperm.data.split import Split
-from deepperm.parts import Baseline, ClassParts, Descriptors, Discovery, PartModel, Whitening, moments
+from deepperm.parts import Baseline, ClassParts, Descriptors, Discovery, PartModel, PartNetwork, Whitening, moments
 from deepperm.parts.encodings import Summary, stack_summaries, summarise
-from deepperm.progress import progress
+from deepperm.progress import Progress, progress
 from deepperm.storage.cache import Cache
-from deepperm.tasks.parts.descriptor_cache import CachedDescriptors, DescriptorCache
+from deepperm.tasks.parts.descriptor_cache import CachedImages, DescriptorCache
 from deepperm.tasks.processes import Processes
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Fitting:
     def __init__(
         self, splits: list[Split], cache: DescriptorCache, discovery: Discovery, seed: int, processes: Processes
     ) -> None:
-        described = [CachedDescriptors(cache, split.images) for split in splits]
+        described = [CachedImages(cache, split.images) for split in splits]
         self.training = described[0]
         self.places = [(images, index) for images in described for index in range(len(images))]
         self.marks = torch.cat([split.targets for split in splits])
@@ -36,7 +36,7 @@ class Fitting:
         self.discovery = discovery
         self.seed = seed
         self.processes = processes
-        self._share_out(len(self.places), self.descriptors, "Describing images")
+        self._describe(described)
         fingerprint = self.training.fingerprint()
         total = Cache("moments").get(fingerprint, self._sum_moments)["total"]
         self.whitening = Whitening.from_moments(total.to(self.training.device), discovery.ridge)
@@ -44,10 +44,11 @@ class Fitting:
         self.parts_of = lru_cache(4)(self._parts_of)
 
     def descriptors(self, number: int) -> Descriptors:
+        """On the CPU."""
         images, index = self.places[number]
-        return images[index]
+        return images.on_cpu(index)
 
-    def discover(self, model: PartModel) -> list[Tensor]:
+    def discover(self, model: PartModel | PartNetwork) -> list[Tensor]:
         """Give the model each class's parts. Returns the solver's objectives for each class."""
         class_models = model.discovered.split(self.discovery.parts)
         self._share_out(len(class_models), self.parts_of, "Discovering the parts of each class")
@@ -68,7 +69,7 @@ class Fitting:
             return (self._without(number, shared) if leave_out and number < len(self.training) else shared)[parts]
 
         def summary(number: int) -> Summary:
-            descriptors = self.descriptors(number)
+            descriptors = self.descriptors(number).to(shared.device)
             return summarise(model.respond(descriptors, models(number)), descriptors.boxes)
 
         turns = self.processes.share(len(self.places))
@@ -89,6 +90,13 @@ class Fitting:
 
         baseline.fit(describe, self.marks, len(self.training))
         log.info("The baseline is an SVM on the full image's %s descriptor.", baseline.descriptor)
+
+    def _describe(self, described: list[CachedImages]) -> None:
+        turns = [self.processes.share(len(images)) for images in described]
+        with Progress("Describing images", sum(map(len, turns))) as work:
+            for images, indices in zip(described, turns, strict=True):
+                images.fill(indices, work)
+        self.processes.wait()
 
     def _share_out(self, count: int, work: Callable[[int], object], description: str) -> None:
         """Fill the cache with this process's turns, and wait for the others."""

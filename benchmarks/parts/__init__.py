@@ -1,0 +1,1 @@
+"""What the parts are worth, and whether their explanations are true."""
