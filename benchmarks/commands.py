@@ -17,7 +17,7 @@ TRAINING = {
     "attention": f"{TABLE} model/head=attention",
     "jigsaw": f"experiment=jigsaw_folder {STEPS} backbone.grid=[2,2]",
     "probe": "experiment=transfer_probe data.root={top}/photos pretrained={top}/train_jigsaw/model.ckpt",
-    "parts": f"experiment=parts_folder backbone=small_cnn ~backbone.stage {TINY}",
+    "parts": f"experiment=parts_svm backbone=small_cnn ~backbone.stage {TINY}",
 }
 
 

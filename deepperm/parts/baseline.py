@@ -14,7 +14,7 @@ from deepperm.parts.svm import fit_svm
 DESCRIPTORS = ("last_layer", "pooled")
 """The uncut network's output, and the full image described as a region is. Checkpoints store a place in this list."""
 PENALTIES = (0.03, 0.3, 3.0)  # of the ridge that compares them
-MARGIN = 1.01  # by which the second must win, as the two are one in some networks
+MARGIN = 1.05  # by which the last layer must win. Where the ridge finds the two level, the SVM prefers the mean
 
 
 class Baseline(nn.Module):
@@ -22,8 +22,8 @@ class Baseline(nn.Module):
 
     Args:
         costs: the SVM's C, or several for validation to choose from.
-        descriptor: one of `DESCRIPTORS`, or "best" for the one on which a ridge regression errs less, with each
-            image left out in turn.
+        descriptor: one of `DESCRIPTORS`, or "best": the last layer if a ridge regression errs clearly less on it, with
+            each image left out in turn, or if the two are one.
     """
 
     choice: Tensor
@@ -63,16 +63,21 @@ class Baseline(nn.Module):
             targets: booleans (images, classes).
         """
         vectors = {name: describe(name) for name in self.candidates}
-        best, *others = self.candidates
-        for other in others:
-            if MARGIN * _left_out_error(vectors[other], targets) < _left_out_error(vectors[best], targets):
-                best = other
+        best = _better(vectors, targets) if len(vectors) > 1 else self.candidates[0]
         self.choice.fill_(DESCRIPTORS.index(best))
         self.mean = vectors[best][:training].mean(0)
         codes = normalize(vectors[best] - self.mean)
         dual, bias = fit_svm(codes @ codes[:training].T, targets, self.costs)
         self.weight = dual @ codes[:training]
         self.bias.copy_(bias)
+
+
+def _better(vectors: dict[str, Tensor], targets: Tensor) -> str:
+    last_layer, pooled = vectors["last_layer"], vectors["pooled"]
+    if last_layer.shape == pooled.shape and torch.cosine_similarity(last_layer, pooled).mean() > 0.999:
+        return "last_layer"
+    wins = MARGIN * _left_out_error(last_layer, targets) < _left_out_error(pooled, targets)
+    return "last_layer" if wins else "pooled"
 
 
 def _left_out_error(vectors: Tensor, targets: Tensor) -> float:

@@ -89,7 +89,7 @@ class PartsReport(ClassReport):
         true_scores, truth = outputs.scores.where(marks > 0, -torch.inf).max(1)
         gaps = (outputs.scores.amax(1) - true_scores).nan_to_num(posinf=0)
         worst = gaps.topk(max(min(MISTAKES, int((gaps > 0).sum())), 1)).indices.tolist()
-        for_truth = self.task.explain(images.subset(worst), truth[worst].tolist())
+        for_truth = self.task.explain(images.subset(worst), truth[worst].tolist(), cached=self.task.cache_test)
         panels = []
         for place, index in enumerate(worst):
             panels.append(self._panel(images[index], take(outputs, index), marks[index]))

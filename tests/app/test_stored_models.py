@@ -55,7 +55,7 @@ def test_predict_needs_only_the_checkpoint(trained, kind, photos, tmp_path, monk
     assert written["file"].tolist()[-2:] == ["14.png", "'=cmd().jpg"]
     assert list((tmp_path / "out").rglob("*.png"))
     assert not (tmp_path / "cache").exists()
-    again = deepperm.load(checkpoint).predict(photos, batch_size=3)
+    again = deepperm.load(checkpoint).predict(photos, batch_size=3, saliency=True)
     if kind == "segmentation":
         assert np.array_equal(Image.open(tmp_path / "out" / written["mask"].iloc[-1]), again["mask"].iloc[-1])
         assert again["mask"].iloc[-1].shape == (90, 200)

@@ -153,9 +153,9 @@ class PartClassifier(Task[PartResults]):
         return self.explain(images)
 
     @torch.no_grad()
-    def explain(self, images: Any, labels: Sequence[int] | None = None) -> PartOutputs:
+    def explain(self, images: Any, labels: Sequence[int] | None = None, cached: bool = False) -> PartOutputs:
         """The scores, and the evidence for each image's class in `labels`, or else for the predicted one."""
-        described = self._describe(images, cached=False)
+        described = self._describe(images, cached)
 
         def explain_one(index: int) -> PartOutputs:
             baseline = self._baseline_scores(described, index) if self.model.baseline_weight else None
