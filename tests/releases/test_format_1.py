@@ -15,7 +15,6 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from tests.commands import (
-    SHORT,
     TINY_PROBE,
     command,
     files_of,
