@@ -38,6 +38,11 @@ def allowed_positions(levels: Tensor) -> Tensor:
     return levels[..., :, None] == levels.sort().values[..., None, :]
 
 
+def _free_positions(levels: Tensor) -> Tensor:
+    """Mark the positions that cost an item nothing: those allowed to it, or all if it has no level."""
+    return allowed_positions(levels) | levels.isnan()[..., None]
+
+
 def mean_over_ordered(item_losses: Tensor, levels: Tensor) -> Tensor:
     """The mean of `item_losses` (..., length) over the sequences that have an order to learn."""
     ordered = is_ordered(levels)
@@ -63,7 +68,7 @@ class SinkhornLoss(Loss):
 
     def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
         log_plan = self.layer(scores, log=True)
-        allowed = allowed_positions(levels) | levels.isnan()[..., None]
+        allowed = _free_positions(levels)
         right = log_plan.where(allowed, -torch.inf).logsumexp(-1)
         return mean_over_ordered(-(right.exp() + self.floor).log() if self.floor else -right, levels)
 
@@ -85,7 +90,7 @@ class OneStepLoss(Loss):
         self.offset = offset
 
     def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
-        allowed = allowed_positions(levels) | levels.isnan()[..., None]
+        allowed = _free_positions(levels)
         return mean_over_ordered(-(self.soft(scores) * allowed).sum(-1).log(), levels)
 
     def soft(self, scores: Tensor) -> Tensor:
@@ -100,7 +105,7 @@ class SigmoidLoss(Loss):
 
     def forward(self, scores: Tensor, levels: Tensor) -> Tensor:
         scores = scores.float()
-        allowed = allowed_positions(levels) | levels.isnan()[..., None]
+        allowed = _free_positions(levels)
         # The log-probability that exactly one cell of the row fires, and an allowed one.
         one_fires = scores.where(allowed, -torch.inf).logsumexp(-1) - softplus(scores).sum(-1)
         return mean_over_ordered(-one_fires, levels)

@@ -119,7 +119,6 @@ def _comparison_doubts(scored: Scored, attribute: int) -> pd.DataFrame:
 
 
 def _relative(gaps: np.ndarray, least_typical: float) -> np.ndarray:
-    typical = (
-        np.sqrt(np.mean(gaps**2)) if len(gaps) else 0
-    )  # a mean would be tiny where levels are few and mostly right
+    """By their root mean square. Their mean would be tiny where levels are few and mostly right."""
+    typical = np.sqrt(np.mean(gaps**2)) if len(gaps) else 0
     return (gaps / max(typical, least_typical, 1e-12)).round(4)
