@@ -13,10 +13,8 @@ from deepperm.parts.descriptors import Descriptors
 from deepperm.parts.encodings import ENCODINGS, WEIGHTED, Code, Summary, summarise
 from deepperm.parts.evidence import PartScores
 from deepperm.parts.network import assign_softly
-from deepperm.parts.svm import fit_svm
+from deepperm.parts.svm import fit_svm, require_gram_fits
 from deepperm.progress import progress
-
-MAX_IMAGES = 50_000  # their Gram matrix takes 10 GB
 
 
 class PartModel(nn.Module):
@@ -123,8 +121,7 @@ class PartModel(nn.Module):
         """
         count = len(summaries.best)
         shared = self.models()
-        if count > MAX_IMAGES:
-            raise UserError(f"parts take at most {MAX_IMAGES:,} training images, not {count:,}")
+        require_gram_fits(count)
 
         def read(code: Code, parts: slice) -> Tensor:
             blocks = code.mean.new_empty(count, *code.mean[parts].shape)

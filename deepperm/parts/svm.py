@@ -8,8 +8,16 @@ import torch
 from sklearn.svm import SVC
 from torch import Tensor
 
+from deepperm.errors import UserError
 from deepperm.metrics.summaries import mean_average_precision
 from deepperm.progress import progress
+
+MAX_IMAGES = 50_000  # their Gram matrix takes 10 GB
+
+
+def require_gram_fits(images: int) -> None:
+    if images > MAX_IMAGES:
+        raise UserError(f"parts take at most {MAX_IMAGES:,} training images, not {images:,}")
 
 
 def fit_svm(gram: Tensor, targets: Tensor, costs: Sequence[float]) -> tuple[Tensor, Tensor]:

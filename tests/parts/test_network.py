@@ -103,6 +103,13 @@ def test_the_temperature_follows_the_baseline_unless_it_is_given(spots, tmp_path
     assert "the 4 cells" in refusal("train", *settings, "model.describer.size=16", "model.discovery.parts=5")
 
 
+def test_too_many_images_are_refused_before_any_is_described(spots, here, monkeypatch):
+    monkeypatch.setenv("DEEPPERM_CACHE", str(here / "cache"))
+    monkeypatch.setattr("deepperm.parts.svm.MAX_IMAGES", 89)
+    assert "at most 89 training images, not 90" in refusal("train", *spots[0])
+    assert not (here / "cache/descriptors").exists()
+
+
 def test_a_score_is_the_value_of_the_plan_with_dummy_parts(monkeypatch):
     monkeypatch.setattr(network, "ITERATIONS", 500)
     model, descriptors = PartNetwork(2, 3, 8), normalize(torch.randn(9, 8))

@@ -13,6 +13,7 @@ from torch import Tensor
 from deepperm.data.split import Split
 from deepperm.parts import Baseline, ClassParts, Descriptors, Discovery, PartModel, PartNetwork, Whitening, moments
 from deepperm.parts.encodings import Summary, stack_summaries, summarise
+from deepperm.parts.svm import require_gram_fits
 from deepperm.progress import Progress, progress
 from deepperm.storage.cache import Cache
 from deepperm.tasks.parts.descriptor_cache import CachedImages, DescriptorCache
@@ -27,6 +28,7 @@ class Fitting:
     def __init__(
         self, splits: list[Split], cache: DescriptorCache, discovery: Discovery, seed: int, processes: Processes
     ) -> None:
+        require_gram_fits(sum(len(split.images) for split in splits))
         described = [CachedImages(cache, split.images) for split in splits]
         self.training = described[0]
         self.places = [(images, index) for images in described for index in range(len(images))]
